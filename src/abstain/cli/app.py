@@ -1,0 +1,93 @@
+"""Puts the commands together, and turns errors and warnings into messages and exit statuses."""
+
+import importlib
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from abstain import progress
+from abstain.cli.output import Status, note
+from abstain.errors import AbstainWarning, InputError, NotCertifiable
+from abstain.version import __version__
+
+COMMANDS = (
+    "demo",
+    "compare",
+    "fit",
+    "apply",
+    "audit",
+    "monitor",
+    "plan",
+    "export",
+    "infer",
+    "train",
+    "study",
+)
+"""Each is a module here with a function of the same name."""
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"abstain {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A reject option for any classifier, with a certified error rate. Start with: abstain demo"""
+
+
+def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in commands:
+        app.command(name)(getattr(importlib.import_module(f"abstain.cli.{name}"), name))
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    said: set[str] = set()
+
+    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            note(f"Warning: {message}")
+
+    app = build_app(arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS)
+    try:
+        with warnings.catch_warnings(), progress.showing():
+            warnings.simplefilter("always", AbstainWarning)
+            warnings.showwarning = show_warning
+            app(list(arguments), prog_name="abstain")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except NotCertifiable as refusal:
+        note(str(refusal))
+        return Status.NOT_CERTIFIABLE
+    except (InputError, OSError) as error:
+        note(f"Error: {error}")
+        return Status.BAD_INPUT
+    except MemoryError:
+        note("Error: this needs more memory than the machine has. Use fewer rows or a larger machine.")
+        return Status.BAD_INPUT
+    return Status.DONE
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(int(run(sys.argv[1:])))

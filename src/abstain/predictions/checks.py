@@ -1,0 +1,73 @@
+"""What `fit`, `compare` and `audit` ask of rows before they draw conclusions from them."""
+
+import numpy as np
+
+from abstain.errors import InputError, warn
+from abstain.predictions.container import Predictions
+
+_ROWS_TO_JUDGE_NUMBERING = 20
+
+
+def require_predictions(data: object) -> None:
+    if not isinstance(data, Predictions):
+        raise InputError(
+            f"Expected Predictions, not {type(data).__name__}. Use abstain.read(file) or "
+            "abstain.Predictions(logits=..., labels=...)."
+        )
+
+
+def refuse_rows(data: Predictions, bad: np.ndarray, fault: str) -> None:
+    """Name the first of the rows that have a fault."""
+    if bad.any():
+        others = f", and so do {int(bad.sum()) - 1:,} more rows" if bad.sum() > 1 else ""
+        where = f" of {data.source.name}" if data.source.name else ""
+        raise InputError(
+            f"Invalid input: {data.describe_row(int(bad.argmax()))}{where} {fault}{others}. "
+            "Mend or remove such rows."
+        )
+
+
+def require_valid(data: Predictions) -> None:
+    """Refuse no rows at all, and any row without a usable prediction."""
+    require_predictions(data)
+    if not len(data):
+        raise InputError("There are no rows.")
+    refuse_rows(data, data.invalid, "holds NaN, a blank or an infinity in place of a prediction")
+
+
+def require_labelled(data: Predictions) -> Predictions:
+    """The labelled rows. Says how many were left out, and refuses invalid rows and shifted labels."""
+    require_valid(data)
+    if data.labels is None:
+        raise InputError("This needs the true labels. Pass labels= (--labels FILE_OR_COLUMN).")
+    labelled = data.labelled
+    if not labelled.any():
+        raise InputError(
+            f"None of the {len(data):,} rows has a label: all are blank or ignore values. "
+            "Check labels= (--labels) and ignore= (--ignore)."
+        )
+    if not labelled.all():
+        used = int(labelled.sum())
+        warn(f"{len(data) - used:,} of {len(data):,} rows have no label and are ignored; {used:,} are used.")
+        data = data[labelled]
+    _check_numbering(data)
+    return data
+
+
+def _check_numbering(data: Predictions) -> None:
+    """Labels 1..C-1 fit both numberings. They are never shifted, but the doubt is voiced."""
+    assert data.labels is not None
+    if data.classes is not None or data.labels.min() == 0:
+        return
+    as_given = float(np.mean(data.labels == data.predicted))
+    shifted = float(np.mean(data.labels - 1 == data.predicted))
+    if shifted <= as_given:
+        return
+    doubt = (
+        f"No label is 0, and accuracy is {as_given:.1%} if labels count from 0 but {shifted:.1%} if they "
+        f"count from 1. Say which with classes= (--classes): 1 to {data.n_classes}, "
+        f"or 0 to {data.n_classes - 1}."
+    )
+    if len(data) >= _ROWS_TO_JUDGE_NUMBERING and shifted > as_given + 0.2:
+        raise InputError(doubt)
+    warn(f"{doubt} They were read as counting from 0.")

@@ -1,0 +1,383 @@
+"""The Predictions container."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from abstain import kernels
+from abstain.errors import InputError
+from abstain.predictions import classes as coding
+from abstain.predictions.arrays import as_array, as_column, as_numbers, row_name
+from abstain.predictions.classes import NO_CLASS, ClassName
+from abstain.predictions.outputs import (
+    checked_outputs,
+    checked_unit_interval,
+    look_normalised,
+    to_log_scale,
+    to_probabilities,
+)
+from abstain.predictions.rule import PredictionRule
+
+Kind = Literal["logits", "log_probabilities", "probabilities", "confidence", "predicted"]
+
+_ROW_ARRAYS = ("stated", "stated_confidence", "labels", "ids", "groups", "units", "features")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where Predictions were read from.
+
+    Attributes:
+        name: The file, as the user named it.
+        account: Two or three sentences on how it was understood.
+        recipe: Plain JSON values that let the next file be read the same way. A policy stores them.
+        first_row: The index in the file of the first row, for one batch of a stream.
+    """
+
+    name: str = ""
+    account: tuple[str, ...] = ()
+    recipe: dict[str, Any] = field(default_factory=dict)
+    first_row: int = 0
+
+
+class Predictions:
+    """What a classifier said about some rows. Arrays may be NumPy, lists, pandas, Polars or PyTorch.
+
+    Give one of `logits`, `log_probabilities` or `probabilities`, of shape (n, C) or (members, n, C); shape
+    (n,) is the second of two classes. For a black box give `predicted` with `confidence` or `scores`.
+    Large arrays are not copied, so do not change them afterwards.
+
+    Args:
+        predicted: The stated prediction. It overrides the argmax.
+        confidence: The probability that `predicted` is right.
+        labels: Class names, or column indices. A blank, None or NaN leaves the row unlabelled.
+        classes: One name a column.
+        ignore: Label values that mean "no label". By default -1 and -100, unless they name a class.
+        ids: One identifier a row, carried to the decisions.
+        groups: A subgroup a row, such as a site.
+        units: Rows that share a unit, such as a patient, are not independent.
+        features: Shape (n, d), for the scores that need them.
+        scores: Further scores by name, higher = more likely wrong.
+        provenance: How the outputs (key "outputs") and each named score were made, as plain JSON values.
+        model_id: Any text that identifies the model. A policy refuses another model's outputs.
+
+    Example:
+        >>> data = Predictions(logits=[[2, 0], [3, 1]], labels=["cat", "dog"], classes=["cat", "dog"])
+        >>> data.errors.tolist()
+        [False, True]
+    """
+
+    def __init__(
+        self,
+        *,
+        logits: Any = None,
+        log_probabilities: Any = None,
+        probabilities: Any = None,
+        predicted: Any = None,
+        confidence: Any = None,
+        labels: Any = None,
+        classes: Any = None,
+        ignore: Any = None,
+        ids: Any = None,
+        groups: Any = None,
+        units: Any = None,
+        features: Any = None,
+        scores: Mapping[str, Any] | None = None,
+        provenance: Mapping[str, Mapping[str, Any]] | None = None,
+        model_id: str | None = None,
+        source: Source | None = None,
+    ) -> None:
+        self.source = source or Source()
+        self.rule = PredictionRule()
+        self.model_id = None if model_id is None else str(model_id)
+        self.provenance = {name: dict(made) for name, made in (provenance or {}).items()}
+        offered: dict[Kind, Any] = {
+            "logits": logits,
+            "log_probabilities": log_probabilities,
+            "probabilities": probabilities,
+            "confidence": confidence,
+        }
+        self.kind = _kind(offered, predicted, scores)
+        self.outputs: np.ndarray | None = None
+        self.one_column = False
+        if self.kind in ("confidence", "predicted"):
+            self._rows = len(as_column(predicted, "predicted"))
+        else:
+            self.outputs, self.one_column = checked_outputs(
+                offered[self.kind], self.kind, self.source.first_row
+            )
+            self._rows = self.outputs.shape[-2]
+
+        self.stated_confidence = None
+        if confidence is not None:
+            self.stated_confidence = checked_unit_interval(
+                as_column(confidence, "confidence", len(self), numeric=True),
+                "confidence",
+                'Divide percentages by 100; pass any other scale, negated, as scores={"name": values}.',
+                self.source.first_row,
+            )
+        labels, predicted = self._column(labels, "labels"), self._column(predicted, "predicted")
+        if classes is None and not self.one_column:
+            classes = _frame_classes(offered.get(self.kind), labels)
+        self._set_classes(classes, predicted, labels, ignore)
+        self.ids = self._column(ids, "ids")
+        self.groups = self._column(groups, "groups")
+        self.units = self._column(units, "units")
+        self.features = None if features is None else self._checked_features(features)
+        if not isinstance(scores, Mapping | None):
+            raise InputError('scores must map names to values, as in scores={"name": values}.')
+        self.scores = {
+            str(name): as_column(values, f"score {name!r}", len(self), numeric=True)
+            for name, values in (scores or {}).items()
+        }
+
+    def _column(self, values: Any, what: str) -> np.ndarray | None:
+        return None if values is None else as_column(values, what, len(self))
+
+    def _checked_features(self, values: Any) -> np.ndarray:
+        features = as_numbers(values, "features")
+        features = features[:, None] if features.ndim == 1 else features
+        if features.ndim != 2 or len(features) != len(self):
+            raise InputError(f"features must have shape ({len(self)}, d), not {features.shape}.")
+        return features
+
+    def _set_classes(self, classes: Any, predicted: Any, labels: Any, ignore: Any) -> None:
+        columns = None if self.outputs is None else self.outputs.shape[-1]
+        self.open_classes = classes is None and columns is None
+        """True for a black box that named no classes: other rows may bring further ones."""
+        self.classes: tuple[ClassName, ...] | None = None
+        if classes is not None:
+            self.classes = coding.declared_classes(classes, columns)
+        elif columns is None:
+            self.classes = coding.observed_classes(predicted, labels, ignore)
+        self.n_classes: int = columns or len(self.classes or ())
+        self.labels: np.ndarray | None = None
+        """Column indices; NO_CLASS where a row has no label."""
+        self.stated: np.ndarray | None = None
+        if labels is not None:
+            self.labels = coding.encode(labels, self.classes, self.n_classes, "labels", ignore)
+        if predicted is not None:
+            self.stated = coding.encode(predicted, self.classes, self.n_classes, "stated predictions", ())
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __repr__(self) -> str:
+        members = f", {self.n_members} members" if self.n_members > 1 else ""
+        return (
+            f"Predictions({len(self):,} rows of {self.kind}, {self.n_classes:,} classes{members}, "
+            f"{int(self.labelled.sum()):,} labelled)"
+        )
+
+    def __getitem__(self, rows: Any) -> Predictions:
+        """Some rows, by slice, indices or a mask."""
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(as_array(rows, "rows"))
+            rows = rows if rows.size else rows.astype(np.intp)
+            if rows.ndim != 1 or rows.dtype.kind not in "biu":
+                raise InputError("Select rows with a slice, whole numbers or one bool a row.")
+        changes = {name: getattr(self, name)[rows] for name in _ROW_ARRAYS if getattr(self, name) is not None}
+        if self.outputs is not None:
+            changes["outputs"] = np.ascontiguousarray(self.outputs[..., rows, :])
+        count = len(changes["stated"]) if self.outputs is None else changes["outputs"].shape[-2]
+        scores = {name: values[rows] for name, values in self.scores.items()}
+        return self.replace(**changes, scores=scores, _rows=count)
+
+    def replace(self, **attributes: Any) -> Predictions:
+        """A shallow copy with other attributes, which are taken as already checked."""
+        other = copy.copy(self)
+        for name in _CACHED:
+            vars(other).pop(name, None)
+        vars(other).update(attributes)
+        return other
+
+    def with_rule(self, rule: PredictionRule) -> Predictions:
+        """The same outputs under another way of combining members or of dividing two classes."""
+        rule.member_weights(self.n_members)
+        if rule.decision_threshold is not None and (self.outputs is None or self.n_classes != 2):
+            raise InputError("decision_threshold needs the logits or probabilities of exactly two classes.")
+        return self if rule == self.rule else self.replace(rule=rule)
+
+    def with_class_order(self, order: Sequence[int]) -> Predictions:
+        """The same predictions with old column `order[j]` as column j."""
+        new_index = np.append(np.argsort(order), NO_CLASS)
+        return self.replace(
+            outputs=None if self.outputs is None else np.ascontiguousarray(self.outputs[..., list(order)]),
+            classes=tuple(self.class_values[old] for old in order),
+            labels=None if self.labels is None else new_index[self.labels],
+            stated=None if self.stated is None else new_index[self.stated],
+        )
+
+    @property
+    def n_members(self) -> int:
+        return len(self.outputs) if self.outputs is not None and self.outputs.ndim == 3 else 1
+
+    @property
+    def class_values(self) -> tuple[ClassName, ...]:
+        """The class names, or the column indices if there are none."""
+        return tuple(range(self.n_classes)) if self.classes is None else self.classes
+
+    @property
+    def class_names(self) -> list[str]:
+        """`class_values` as the text by which classes are matched."""
+        return [coding.class_text(name) for name in self.class_values]
+
+    @property
+    def logits(self) -> np.ndarray | None:
+        """Logits or log-probabilities, in the shape given; None for any other kind."""
+        return self.outputs if self.kind in ("logits", "log_probabilities") else None
+
+    @property
+    def probabilities(self) -> np.ndarray | None:
+        """Float64 probabilities in the shape of the outputs, computed on each use; None for a black box."""
+        return None if self.outputs is None else to_probabilities(self.outputs, self.kind)
+
+    @property
+    def log_scale(self) -> np.ndarray | None:
+        """Logits up to a constant a row, whatever the kind; None for a black box."""
+        return None if self.outputs is None else to_log_scale(self.outputs, self.kind)
+
+    @cached_property
+    def has_raw_logits(self) -> bool:
+        """Whether the logits still have the level that energy and max-logit read."""
+        if self.kind != "logits" or self.outputs is None or self.one_column:
+            return False
+        return not look_normalised(self.outputs)
+
+    @property
+    def pooled(self) -> Predictions:
+        """An ensemble as one model, by `rule`. One model is itself."""
+        return self if self.n_members == 1 else self._pooled
+
+    @cached_property
+    def _pooled(self) -> Predictions:
+        assert self.outputs is not None
+        by_logits: Kind = "logits" if self.kind == "logits" else "log_probabilities"
+        return self.replace(
+            outputs=self.rule.pool(self.outputs, self.kind),
+            kind="probabilities" if self.rule.combine == "probabilities" else by_logits,
+            rule=PredictionRule(decision_threshold=self.rule.decision_threshold),
+        )
+
+    @cached_property
+    def top_class(self) -> np.ndarray | None:
+        """The argmax (ties: the lowest index); NO_CLASS for an invalid row. None for a black box."""
+        outputs = self.pooled.outputs
+        return None if outputs is None else kernels.top_class(outputs)
+
+    @property
+    def overrides_argmax(self) -> bool:
+        """Whether the prediction comes from a stated column or a decision threshold."""
+        return self.stated is not None or self.rule.decision_threshold is not None
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        """The predicted column index a row; NO_CLASS for an invalid row."""
+        if self.top_class is None:
+            assert self.stated is not None
+            if self.stated_confidence is None:
+                return self.stated
+            return np.where(np.isnan(self.stated_confidence), NO_CLASS, self.stated)
+        if self.rule.decision_threshold is not None:
+            probabilities = self.pooled.probabilities
+            assert probabilities is not None
+            chosen = (probabilities[:, 1] >= self.rule.decision_threshold).astype(np.intp)
+        elif self.stated is not None:
+            chosen = self.stated
+        else:
+            return self.top_class
+        return np.where(self.top_class == NO_CLASS, NO_CLASS, chosen)
+
+    @cached_property
+    def confidence(self) -> np.ndarray | None:
+        """The probability of the predicted class. It rounds to 1 long before scores do: rank by a score."""
+        pooled = self.pooled
+        if pooled.outputs is None:
+            return self.stated_confidence
+        doubt = kernels.softmax_scores(
+            pooled.outputs,
+            ["msp"],
+            probabilities=pooled.kind == "probabilities",
+            predicted=self.predicted if self.overrides_argmax else None,
+        )
+        return 1.0 - doubt["msp"]
+
+    @property
+    def invalid(self) -> np.ndarray:
+        """Rows with no usable prediction: NaN, plus infinity, or nothing but minus infinity."""
+        return self.predicted == NO_CLASS
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.zeros(len(self), dtype=bool) if self.labels is None else self.labels != NO_CLASS
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """One bool a row: is the prediction wrong? Every row needs a label."""
+        if self.labels is None:
+            raise InputError("These predictions have no labels. Pass labels= (--labels FILE_OR_COLUMN).")
+        if not self.labelled.all():
+            raise InputError(
+                f"{int((~self.labelled).sum()):,} rows have no label, first "
+                f"{self.describe_row(int(self.labelled.argmin()))}. Take the others: data[data.labelled]."
+            )
+        return self.predicted != self.labels
+
+    def describe_row(self, index: int) -> str:
+        """A row for a message, with its id if it has one."""
+        name = row_name(self.source.first_row + index)
+        return name if self.ids is None else f"{name}, id {str(self.ids[index])[:60]!r}"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of predictions and labels that survives shuffling, and saving in another format."""
+        values = self.stated_confidence if self.outputs is None else self.outputs
+        if values is None:
+            values = next(iter(self.scores.values()))
+        elif self.outputs is not None:
+            values = (values[0] if values.ndim == 3 else values)[np.arange(len(self)), self.predicted]
+        words = (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
+        if self.labels is not None:
+            words += (self.labels == self.predicted).astype(np.uint64) << np.uint64(32)
+        for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+            words *= np.uint64(multiplier)
+            words ^= words >> np.uint64(31)
+        return hashlib.sha256(f"{len(self)} {int(words.sum())}".encode()).hexdigest()[:16]
+
+
+_CACHED = [name for name, member in vars(Predictions).items() if isinstance(member, cached_property)]
+
+
+def _kind(offered: dict[Kind, Any], predicted: Any, scores: Any) -> Kind:
+    given = [kind for kind, values in offered.items() if values is not None]
+    if len(given) > 1:
+        raise InputError(f"Give only one of {' and '.join(f'{kind}=' for kind in given)}.")
+    if given == ["confidence"] and predicted is None:
+        raise InputError(
+            "confidence= needs predicted=. For the probability of the second of two classes, "
+            "use probabilities=."
+        )
+    if not given and (predicted is None or not scores):
+        raise InputError(
+            "Give logits=, probabilities=, or predicted= with confidence=. "
+            "Hard predictions alone cannot be ranked."
+        )
+    return given[0] if given else "predicted"
+
+
+def _frame_classes(outputs: Any, labels: np.ndarray | None) -> list[Any] | None:
+    """A data frame's column names, where they are plainly the classes."""
+    columns = list(getattr(outputs, "columns", ()))
+    names = [coding.class_text(name) for name in columns]
+    if len(names) < 2 or any(names == [f"{stem}{j}" for j in range(len(names))] for stem in ("", "column_")):
+        return None
+    if labels is None:
+        return columns
+    return columns if set(coding.as_text(labels)[0]) & set(names) else None

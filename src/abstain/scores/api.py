@@ -1,0 +1,100 @@
+"""From a name to a score's values."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from abstain.errors import InputError, unknown_name
+from abstain.predictions import Predictions
+from abstain.predictions.checks import require_labelled, require_predictions
+from abstain.scores.base import Score
+from abstain.scores.column import Column
+from abstain.scores.registry import create, find, registered
+
+
+def resolve(score: str | Score, data: Predictions, **settings: Any) -> Score:
+    """The registered score or the data's own column of that name, checked against the data."""
+    if isinstance(score, Score) or score in data.scores:
+        if settings:
+            raise InputError(f"Settings such as {next(iter(settings))}= go with a registered score's name.")
+        if isinstance(score, str):
+            if find(score) or score == "auto":
+                raise InputError(f"The score column {score!r} has the name of a built-in score. Rename it.")
+            score = Column(score)
+    elif score == "auto":
+        raise InputError("'auto' is a choice among scores: use abstain.fit(data, score='auto').")
+    elif find(score) is None:
+        raise unknown_name("score", score, [*sorted(registered().keys() - {Column.name}), *data.scores])
+    else:
+        score = create(score, settings)
+    score.check(data)
+    return score
+
+
+@overload
+def score(
+    data: Predictions,
+    name: str | Score = ...,
+    *,
+    tune: Predictions | None = ...,
+    seed: int = ...,
+    **settings: Any,
+) -> np.ndarray: ...
+@overload
+def score(
+    data: Predictions,
+    name: list[Any] | tuple[Any, ...],
+    *,
+    tune: Predictions | None = ...,
+    seed: int = ...,
+    **settings: Any,
+) -> dict[str, np.ndarray]: ...
+def score(
+    data: Predictions,
+    name: str | Score | Sequence[str | Score] = "msp",
+    *,
+    tune: Predictions | None = None,
+    seed: int = 0,
+    **settings: Any,
+) -> np.ndarray | dict[str, np.ndarray]:
+    """One float64 a row, higher = more likely wrong; NaN for an invalid row.
+
+    Args:
+        name: A score or its name. A list gives a dict, in one pass over the outputs where possible.
+        tune: Other labelled rows, for a score that learns.
+        settings: Fields of the score, such as `temperature=2`.
+    """
+    require_predictions(data)
+    names = [name] if isinstance(name, str | Score) else list(name)
+    scores = [_ready(resolve(each, data, **settings), tune, seed) for each in names]
+    values = compute_all(scores, data)
+    if isinstance(name, str | Score):
+        return values[0]
+    return {each.label: column for each, column in zip(scores, values, strict=True)}
+
+
+def _ready(score: Score, tune: Predictions | None, seed: int) -> Score:
+    if score.fitted:
+        return score
+    if tune is None:
+        raise InputError(
+            f"The score {score.label!r} learns from labelled rows. Pass other rows as tune=, "
+            "or let abstain.compare or abstain.fit split the rows for you."
+        )
+    score.check(tune)
+    return score.fit(require_labelled(tune), seed)
+
+
+def compute_all(scores: Sequence[Score], data: Predictions) -> list[np.ndarray]:
+    """The values of fitted scores. Those that can share a pass do."""
+    families: dict[object, list[int]] = defaultdict(list)
+    prepared = [score.prepare(data) for score in scores]
+    for position, score in enumerate(scores):
+        families[score.compute_many.__func__, id(prepared[position])].append(position)  # type: ignore[attr-defined]
+    values: dict[int, np.ndarray] = {}
+    for positions in families.values():
+        family = [scores[position] for position in positions]
+        values.update(zip(positions, family[0].compute_many(family, prepared[positions[0]]), strict=True))
+    return [values[position] for position in range(len(scores))]

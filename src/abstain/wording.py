@@ -1,0 +1,30 @@
+"""Figures as people read them, the same in the terminal, in messages and in the report."""
+
+import math
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    """A measured share. One that is not exactly 0 or 1 never rounds to either."""
+    if share is None or math.isnan(share):
+        return "undefined"
+    while 0 < share < 1 and digits < 6 and round(100 * share, digits) in (0, 100):
+        digits += 1
+    return f"{share:.{digits}%}"
+
+
+def target(share: float) -> str:
+    """A share that the user chose, unrounded: 2%, 0.25%."""
+    return f"{100 * share:.10g}%"
+
+
+def upper_limit(share: float) -> str:
+    """An upper bound to three figures, rounded up so that it stays one."""
+    if share <= 0:
+        return "0%"
+    scale = 10 ** (2 - math.floor(math.log10(share)))
+    return target(math.ceil(share * scale - 1e-9) / scale)
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """A count with its noun: 1 row, 1,200 rows."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
