@@ -1,0 +1,142 @@
+"""The flags that say how to read a file, shared by every command that reads one."""
+
+from __future__ import annotations
+
+import csv
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from abstain.cli.output import note
+
+if TYPE_CHECKING:
+    from abstain.predictions import Predictions
+
+# Option: (type, the word for its value, help). A flag is the option's name with hyphens.
+_FLAGS: dict[str, tuple[Any, str | None, str]] = {
+    "labels": (str, "FILE_OR_COLUMN", "The true labels; 'none' if there are none."),
+    "label_column": (str, "COLUMN", "The column or array to take from the labels file."),
+    "join": (str, "id|order", "How rows of another file are matched. By id where both have ids."),
+    "kind": (str, "KIND", "logits, log-probabilities, probabilities or confidence."),
+    "classes": (str, "A,B,...", "The class of each column, in order; 1..10 is a range."),
+    "positive": (str, "CLASS", "The class that a lone column of outputs speaks of."),
+    "ignore": (str, "A,B,...", "Label values that mean 'no label'. By default -1 and -100."),
+    "class_columns": (list[str], "A,B,...", "The columns or the array of outputs; 'p_*' is a pattern."),
+    "predicted": (str, "COLUMN", "The stated prediction; 'none' to take the argmax."),
+    "confidence": (str, "COLUMN", "The probability that the stated prediction is right."),
+    "id": (str, "COLUMN", "The row identifier; 'none' to number the rows."),
+    "groups": (str, "COLUMN", "A subgroup a row, such as a site."),
+    "units": (str, "COLUMN", "Rows that share this, such as a patient, are not independent."),
+    "features": (list[str], "A,B,...", "Feature columns, a pattern, an array or a file."),
+    "score_columns": (list[str], "COLUMN", "Your own score, higher = more likely wrong. May be repeated."),
+    "finding": (str, "NAME", "Take one finding of multi-label outputs as a two-class task."),
+    "normalize": (bool, None, "Divide each row by its sum."),
+    "percent": (bool, None, "Whether values run from 0 to 100."),
+    "row_axis": (int, "N", "The axis of an array that runs over rows, from 0."),
+    "model_id": (str, "TEXT", "Identifies the model. A policy refuses another model's outputs."),
+    "format": (str, "FORMAT", "text, parquet, arrow, excel, json, npy, npz, safetensors, torch or matlab."),
+    "sheet": (str, "NAME", "The sheet of a workbook."),
+    "delimiter": (str, "CHARACTER", "What separates cells; also 'tab' or 'space'."),
+    "decimal": (str, ".|,", "The decimal mark."),
+    "encoding": (str, "NAME", "The text encoding, such as utf-8 or cp1252."),
+    "header": (bool, None, "Whether the table starts with column names."),
+    "skip_lines": (int, "N", "The number of lines above the table."),
+}
+_SPELLINGS = {
+    "score_columns": "--score-column",
+    "normalize": "--normalize/--no-normalize",
+    "percent": "--percent/--no-percent",
+    "header": "--header/--no-header",
+}
+_LONGEST_RANGE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The reading flags of one command line, as keyword options of `abstain.read`."""
+
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def read(self, files: Any, recipe: Mapping[str, Any] | None = None) -> Predictions:
+        """Read one file, or several as an ensemble, and say how it was understood."""
+        from abstain.io import read
+
+        data = read(files, recipe=recipe, **self.options)
+        note("\n".join(data.source.account))
+        return data
+
+    def batches(self, files: Any, recipe: Mapping[str, Any] | None = None) -> Iterator[Predictions]:
+        """The same in constant memory."""
+        from abstain.io import read_batches
+
+        for batch in read_batches(files, recipe=recipe, **self.options):
+            if batch.source.first_row == 0:
+                note("\n".join(batch.source.account))
+            yield batch
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The further files that the flags name, which no output may replace."""
+        named = [self.options.get("labels"), *self.options.get("features", ())]
+        return [Path(name) for name in named if name and _exists(name)]
+
+
+def _exists(name: str) -> bool:
+    try:
+        return Path(name).exists()
+    except OSError:
+        return False
+
+
+def _items(text: str) -> list[str]:
+    """A list typed with commas; an item that holds one goes in double quotes."""
+    return [
+        item.strip() for row in csv.reader([text.replace("\n", ",")], skipinitialspace=True) for item in row
+    ]
+
+
+def _class_list(text: str) -> list[str]:
+    low, dots, high = text.partition("..")
+    if dots and low.removeprefix("-").isdecimal() and high.isdecimal():
+        return [str(number) for number in range(int(low), int(high) + 1)[: _LONGEST_RANGE + 1]]
+    return _items(text)
+
+
+def _parsed(name: str, value: Any) -> Any:
+    if name in ("classes", "ignore"):
+        return _class_list(value)
+    return [item for text in value for item in _items(text)] if isinstance(value, list) else value
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    kind, word, description = _FLAGS[name]
+    flag = _SPELLINGS.get(name, "--" + name.replace("_", "-"))
+    option = typer.Option(flag, metavar=word, help=description, show_default=False)
+    return inspect.Parameter(
+        f"read_{name}",
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
+    )
+
+
+def with_read_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add every reading flag to a command that has a parameter `reading: Reading`."""
+    signature = inspect.signature(command, eval_str=True)
+    own = [parameter for parameter in signature.parameters.values() if parameter.name != "reading"]
+    parameters = [*own, *map(_parameter, _FLAGS)]
+
+    @functools.wraps(command)
+    def with_reading(**arguments: Any) -> Any:
+        given = {name: arguments.pop(f"read_{name}") for name in _FLAGS}
+        options = {name: _parsed(name, value) for name, value in given.items() if value not in (None, [])}
+        return command(**arguments, reading=Reading(options))
+
+    vars(with_reading)["__signature__"] = signature.replace(parameters=parameters)
+    with_reading.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_reading
