@@ -42,3 +42,20 @@ def softmax_scores(
         w[rows, top] = 0
         r = w.sum(axis=1)
         return {name: {"msp": r / (r + own), "doctor_beta": r / own}[name] for name in names}
+
+
+def softmax_moments(
+    matrix: np.ndarray, inverse_temperature: float, probabilities: bool = False
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A row's logsumexp(b z), and the mean and variance of z under softmax(b z), for b > 0."""
+    with np.errstate(all="ignore"):
+        z = np.log(matrix, dtype=np.float64) if probabilities else matrix.astype(np.float64)
+        top = z.max(axis=1)
+        w = np.exp(inverse_temperature * (z - top[:, None]))
+        d, total = np.where(w > 0, z - top[:, None], 0), w.sum(axis=1)
+        mean = (w * d).sum(axis=1) / total
+        return (
+            inverse_temperature * top + np.log(total),
+            top + mean,
+            (w * d * d).sum(axis=1) / total - mean**2,
+        )
