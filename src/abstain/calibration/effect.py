@@ -1,0 +1,77 @@
+"""Calibrate on some rows, and see what it does to others."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from abstain import metrics
+from abstain.calibration.beta import BetaMap, fit_beta
+from abstain.calibration.isotonic import IsotonicMap, fit_isotonic
+from abstain.calibration.temperature import Objective, TemperatureFit, doubt_at, fit_temperature
+from abstain.errors import InputError, unknown_name
+from abstain.predictions import Predictions
+from abstain.predictions.checks import require_labelled, require_valid
+
+_METHODS = ("temperature", "isotonic", "beta")
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrated:
+    """Calibrated confidences. The last four figures are over the labelled rows, and None without any.
+
+    Attributes:
+        calibrator: What was fitted. A map takes and gives 1 - confidence.
+        confidence: The calibrated probability that each row's prediction is right.
+    """
+
+    calibrator: TemperatureFit | IsotonicMap | BetaMap
+    confidence: np.ndarray
+    ece_before: float | None = None
+    ece_after: float | None = None
+    reliability_before: metrics.Reliability | None = None
+    reliability_after: metrics.Reliability | None = None
+
+
+def calibrate(
+    data: Predictions,
+    method: Literal["temperature", "isotonic", "beta"] = "temperature",
+    *,
+    tune: Predictions,
+    objective: Objective = "likelihood",
+    bins: int = 15,
+) -> Calibrated:
+    """Fit a calibrator on `tune`, other labelled rows of the same model, and apply it to `data`."""
+    require_valid(data)
+    tune = require_labelled(tune)
+    if "predicted" in (data.kind, tune.kind):
+        raise InputError("Calibration needs a confidence, or the classes' logits or probabilities.")
+    widths = [None if each.outputs is None else each.n_classes for each in (data, tune)]
+    if widths[0] != widths[1]:
+        raise InputError(f"tune must come from the same model, but is {tune!r} against {data!r}.")
+    before = doubt_at(data, 1.0)
+    calibrator: TemperatureFit | IsotonicMap | BetaMap
+    if method == "temperature":
+        calibrator = fit_temperature(tune, objective)
+        after = doubt_at(data, calibrator.temperature)
+    elif method not in _METHODS:
+        raise unknown_name("calibration method", method, _METHODS)
+    elif objective != "likelihood":
+        raise InputError(f"{method} calibration keeps the order of the rows: only a temperature can rank.")
+    else:
+        fit = fit_isotonic if method == "isotonic" else fit_beta
+        calibrator = fit(doubt_at(tune, 1.0), tune.errors)
+        after = calibrator(before)
+    labelled = data.labelled
+    if not labelled.any():
+        return Calibrated(calibrator, 1 - after)
+    correct = (data.predicted == data.labels)[labelled]
+    old, new = 1 - before[labelled], 1 - after[labelled]
+    return Calibrated(
+        calibrator,
+        1 - after,
+        metrics.ece(old, correct, bins),
+        metrics.ece(new, correct, bins),
+        metrics.reliability(old, correct, bins),
+        metrics.reliability(new, correct, bins),
+    )

@@ -1,0 +1,176 @@
+"""Temperature scaling: one positive number that divides every logit."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from abstain import kernels, metrics
+from abstain.errors import InputError, unknown_name, warn
+from abstain.predictions import Predictions
+from abstain.predictions.checks import require_labelled
+from abstain.predictions.outputs import to_log_scale
+
+Objective = Literal["likelihood", "ranking"]
+
+LOWEST, HIGHEST = 0.01, 1000.0
+RANKING_GRID = (1.0, 1.1, 0.8, 1.2, 1.3, 1.4, 1.5, 0.6, 2.0, 0.4, 3.0, 0.2, 5.0, 0.1, 10.0)
+"""Nearest to 1 first, so that a tie changes the least."""
+
+_ROUNDING = 1e-5
+_WARM_START_ROWS = 2_000
+_MOST_STEPS = 100
+_LONGEST_STEP = 1.5
+_SETTLED_STEP = 1e-4
+
+
+@dataclass(frozen=True)
+class TemperatureFit:
+    """A fitted temperature.
+
+    Attributes:
+        objective: "likelihood" minimised the log loss; "ranking" minimised the AURC of `msp`.
+        before: That figure at temperature 1, on the rows of the fit.
+        after: The same at `temperature`. It is never above `before`.
+        limit: Why the search ended at a limit of its range; None if it did not.
+    """
+
+    temperature: float
+    objective: Objective
+    before: float
+    after: float
+    limit: str | None = None
+
+
+def check_objective(objective: str) -> None:
+    if objective not in ("likelihood", "ranking"):
+        raise unknown_name("objective", objective, ["likelihood", "ranking"])
+
+
+def fit_temperature(data: Predictions, objective: Objective = "likelihood") -> TemperatureFit:
+    """Fit one temperature on labelled rows. An ensemble is pooled first. No prediction changes.
+
+    Example:
+        >>> data = Predictions(logits=[[4, 0]] * 10, labels=[0] * 8 + [1] * 2)
+        >>> round(fit_temperature(data).temperature, 4)
+        2.8854
+    """
+    check_objective(objective)
+    data = require_labelled(data)
+    if data.outputs is None:
+        raise InputError(
+            "A temperature needs the logits or probabilities of every class. "
+            "For a lone confidence, use isotonic or beta calibration."
+        )
+    return _for_likelihood(data) if objective == "likelihood" else _for_ranking(data)
+
+
+def doubt_at(data: Predictions, temperature: float) -> np.ndarray:
+    """1 - p of the predicted class at this temperature, without saturating."""
+    pooled = data.pooled
+    if pooled.outputs is None:
+        assert data.stated_confidence is not None
+        return np.where(data.invalid, np.nan, 1 - data.stated_confidence)
+    return kernels.softmax_scores(
+        pooled.outputs,
+        ["msp"],
+        probabilities=pooled.kind == "probabilities",
+        temperature=temperature,
+        predicted=data.predicted if data.overrides_argmax else None,
+    )["msp"]
+
+
+def first_lowest(losses: Iterable[float]) -> int:
+    """The position of the lowest loss. An earlier one keeps its place against mere rounding."""
+    values = np.fromiter(losses, dtype=np.float64)
+    return int(np.argmax(values <= values.min() * (1 + _ROUNDING)))
+
+
+def _for_ranking(data: Predictions) -> TemperatureFit:
+    # With two classes every temperature gives the same order.
+    grid = RANKING_GRID if data.n_classes > 2 else RANKING_GRID[:1]
+    areas = [metrics.aurc(doubt_at(data, temperature), data.errors) for temperature in grid]
+    best = first_lowest(areas)
+    limit = None
+    if grid[best] == min(RANKING_GRID):
+        limit = f"The lowest temperature tried, {grid[best]:g}, ranks best. Lower ones tend to logit_margin."
+    elif grid[best] == max(RANKING_GRID):
+        limit = f"The highest temperature tried, {grid[best]:g}, ranks best. Try pnorm, its natural limit."
+    return TemperatureFit(grid[best], "ranking", areas[0], areas[best], limit)
+
+
+class _LogLoss:
+    """The mean log loss as a function of b = 1 / T, in which it is convex.
+
+    A row whose true class has probability 0 costs infinity at every temperature, so it is left out.
+    """
+
+    def __init__(self, data: Predictions) -> None:
+        assert data.outputs is not None
+        assert data.labels is not None
+        self.outputs, self.kind = data.outputs, data.kind
+        self.true_logit = self.logit_of(data.labels)
+        self.possible = np.isfinite(self.true_logit)
+
+    def logit_of(self, classes: np.ndarray) -> np.ndarray:
+        return to_log_scale(self.outputs[np.arange(len(classes)), classes], self.kind).astype(np.float64)
+
+    def __call__(self, b: float) -> tuple[float, float, float]:
+        """The loss, its slope and its curvature."""
+        total, mean, variance = kernels.softmax_moments(
+            self.outputs, b, probabilities=self.kind == "probabilities"
+        )
+        terms = (total - b * self.true_logit, mean - self.true_logit, variance)
+        rows = max(int(self.possible.sum()), 1)
+        loss, slope, curvature = (float(term.sum(where=self.possible)) / rows for term in terms)
+        return loss, slope, curvature
+
+    def minimum(self, b: float) -> tuple[float, float]:
+        """The best b and its loss: Newton's steps in ln b, kept inside a shrinking bracket."""
+        low, high = 0.0, math.inf
+        for _ in range(_MOST_STEPS):
+            loss, slope, curvature = self(b)
+            if slope == 0:
+                break
+            low, high = (low, b) if slope > 0 else (b, high)
+            step = -math.copysign(_LONGEST_STEP, slope)
+            if abs(slope) < _LONGEST_STEP * curvature * b:
+                step = -slope / (curvature * b)
+            target = min(max(b * math.exp(step), 1 / HIGHEST), 1 / LOWEST)
+            if abs(math.log(target / b)) < _SETTLED_STEP:
+                return target, loss
+            b = target if low < target < high else math.sqrt(low * high)
+        return b, loss
+
+
+def _for_likelihood(data: Predictions) -> TemperatureFit:
+    pooled = data.pooled
+    assert data.top_class is not None
+    log_loss = _LogLoss(pooled)
+    before, slope, _ = log_loss(1.0)
+    if slope == 0:
+        return TemperatureFit(1.0, "likelihood", before, before)
+    if not (log_loss.true_logit < log_loss.logit_of(data.top_class))[log_loss.possible].any():
+        b, after = 1 / LOWEST, log_loss(1 / LOWEST)[0]
+    else:
+        stride = len(data) // _WARM_START_ROWS
+        start = _LogLoss(pooled[::stride]).minimum(1.0)[0] if stride >= 4 else 1.0
+        b, after = log_loss.minimum(start)
+    if not after <= before:
+        return TemperatureFit(1.0, "likelihood", before, before)
+    limit = None
+    if b <= 1 / HIGHEST:
+        limit = (
+            f"The temperature fit hit its upper limit, {HIGHEST:g}: the outputs hardly favour the true "
+            "classes. The labels may be misaligned with the rows or the columns."
+        )
+    elif b >= 1 / LOWEST:
+        limit = (
+            f"The temperature fit hit its lower limit, {LOWEST:g}: these rows hold too few errors to "
+            "calibrate on, or the logits are very small."
+        )
+    if limit:
+        warn(limit)
+    return TemperatureFit(1 / b, "likelihood", before, after, limit)

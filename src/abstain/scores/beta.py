@@ -1,0 +1,36 @@
+"""Beta calibration as a score, a baseline of the DEGRE paper."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from abstain.calibration import BetaMap, fit_beta
+from abstain.calibration.temperature import doubt_at
+from abstain.predictions import Predictions
+from abstain.scores.base import Need, Score
+from abstain.scores.registry import register
+from abstain.scores.rowwise import learned
+
+
+@register
+@dataclass(frozen=True, eq=False)
+class Beta(Score):
+    """The probability of error, by beta calibration of `msp`. It reverses no pair."""
+
+    name = "beta"
+    needs = (Need.CONFIDENCE,)
+    learns = True
+    is_probability = True
+
+    mapping: BetaMap | None = None
+
+    @property
+    def fitted(self) -> bool:
+        return self.mapping is not None
+
+    def fit(self, data: Predictions, seed: int = 0) -> Self:
+        return replace(self, mapping=fit_beta(doubt_at(data, 1.0), data.errors))
+
+    def formula(self, data: Predictions) -> np.ndarray:
+        return learned(self, self.mapping)(doubt_at(data, 1.0))

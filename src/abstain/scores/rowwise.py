@@ -1,0 +1,108 @@
+"""What the fitted scores share: work in chunks of rows, with results that do not depend on the chunks."""
+
+import math
+from collections.abc import Callable, Iterator
+from numbers import Real
+from typing import TypeVar
+
+import numpy as np
+
+from abstain.errors import InputError
+from abstain.predictions import Predictions
+from abstain.predictions.checks import refuse_rows
+from abstain.predictions.outputs import to_log_scale
+from abstain.scores.base import Score
+
+T = TypeVar("T")
+
+ZERO_GAP = 104.0
+"""How far under a row's top logit a probability of 0 is put: e^-104 is the first that float32 rounds to 0."""
+
+_CHUNK_CELLS = 1 << 17
+_LEAST_CHUNK_ROWS = 16
+
+
+def row_slices(rows: int, width: int) -> Iterator[slice]:
+    """Slices so small that float64 copies of `width` columns stay in the cache. No rows give one slice."""
+    step = max(_CHUNK_CELLS // max(width, 1), _LEAST_CHUNK_ROWS)
+    return (slice(start, start + step) for start in range(0, max(rows, 1), step))
+
+
+def chunks(data: Predictions, width: int = 0) -> Iterator[Predictions]:
+    """The rows, a few at a time. `width` is that of the widest array made from them, if above their own."""
+    return (data[rows] for rows in row_slices(len(data), max(width, data.n_members * data.n_classes)))
+
+
+def by_chunks(data: Predictions, values: Callable[[Predictions], np.ndarray], width: int = 0) -> np.ndarray:
+    """A function's values over all the rows; NaN for an invalid row."""
+    with np.errstate(all="ignore"):
+        joined = np.concatenate([values(chunk) for chunk in chunks(data, width)])
+    joined[data.invalid] = np.nan
+    return joined
+
+
+def row_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """rows @ matrix, a row at a time: one large product rounds its last rows otherwise, which splits ties."""
+    return (np.ascontiguousarray(rows)[:, None, :] @ matrix)[:, 0, :]
+
+
+def finite_logits(outputs: np.ndarray, kind: str) -> np.ndarray:
+    """A float64 copy on the log scale, with minus infinity put ZERO_GAP under the row's top."""
+    logits = to_log_scale(outputs, kind).astype(np.float64, copy=kind != "probabilities")
+    impossible = logits == -np.inf
+    if impossible.any():
+        np.copyto(logits, logits.max(axis=-1, keepdims=True) - ZERO_GAP, where=impossible)
+    return logits
+
+
+def weighted_members(data: Predictions) -> list[tuple[float, np.ndarray]]:
+    """Each member that counts, with its weight. One model is its own only member."""
+    assert data.outputs is not None
+    members = data.outputs if data.n_members > 1 else [data.outputs]
+    weights = data.rule.member_weights(data.n_members).tolist()
+    return [(weight, member) for weight, member in zip(weights, members, strict=True) if weight > 0]
+
+
+def mean_logits(data: Predictions) -> np.ndarray:
+    """The members' weighted mean of `finite_logits`."""
+    return sum(weight * finite_logits(member, data.kind) for weight, member in weighted_members(data))  # type: ignore[return-value]
+
+
+def as_one_model(data: Predictions, logits: np.ndarray) -> Predictions:
+    """The same rows with these outputs in place of the members'. Their level means nothing."""
+    rule = type(data.rule)(decision_threshold=data.rule.decision_threshold)
+    return data.replace(outputs=logits, kind="log_probabilities", rule=rule)
+
+
+def finite_features(data: Predictions) -> np.ndarray:
+    """The features in float64; NaN throughout a row that holds NaN or an infinity."""
+    assert data.features is not None
+    features = data.features.astype(np.float64)
+    features[~np.isfinite(features).all(axis=1)] = np.nan
+    return features
+
+
+def require_finite_features(data: Predictions) -> None:
+    assert data.features is not None
+    refuse_rows(data, ~np.isfinite(data.features).all(axis=1), "has NaN or an infinity among its features")
+
+
+def learned(score: Score, value: T | None) -> T:
+    """A learned field, which is None until the score is fitted."""
+    if value is None:
+        raise InputError(f"The score {score.label!r} has not been fitted. Call its fit method first.")
+    return value
+
+
+def check_range(name: str, value: object, low: float, high: float = math.inf) -> None:
+    """Refuse a setting outside [low, high]. None, which asks for it to be learned, passes."""
+    if value is not None and not (
+        isinstance(value, Real) and low <= float(value) <= high and math.isfinite(value)
+    ):
+        within = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise InputError(f"{name} must be a finite number {within}, not {value!r}.")
+
+
+def other_width(what: str, fitted: int, found: int) -> str | None:
+    """The reason not to score rows of another shape than those of the fit."""
+    return None if fitted == found else f"was fitted on {fitted:,} {what}, but these rows have {found:,}"
