@@ -17,12 +17,17 @@ def target(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
-def upper_limit(share: float) -> str:
-    """An upper bound to three figures, rounded up so that it stays one."""
-    if share <= 0:
-        return "0%"
-    scale = 10 ** (2 - math.floor(math.log10(share)))
-    return target(math.ceil(share * scale - 1e-9) / scale)
+def rounded_up(value: float, figures: int) -> float:
+    """To so many significant figures, never downward."""
+    if value <= 0:
+        return value
+    digits = figures - 1 - math.floor(math.log10(value))
+    return round(math.ceil(value * 10.0**digits - 1e-9) / 10.0**digits, digits)
+
+
+def upper_limit(share: float, figures: int = 3) -> str:
+    """An upper bound, rounded up so that it stays one."""
+    return target(rounded_up(share, figures))
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

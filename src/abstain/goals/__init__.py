@@ -1,0 +1,6 @@
+"""Goals: what the user wants of a threshold. `abstain.fit` builds the usual ones from its arguments."""
+
+from abstain.goals.base import Goal
+from abstain.goals.certificate import Certificate, Promise
+
+__all__ = ["Certificate", "Goal", "Promise"]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from abstain.errors import InputError, warn
+from abstain.predictions.classes import distinct
 from abstain.predictions.container import Predictions
 
 _ROWS_TO_JUDGE_NUMBERING = 20
@@ -71,3 +72,16 @@ def _check_numbering(data: Predictions) -> None:
     if len(data) >= _ROWS_TO_JUDGE_NUMBERING and shifted > as_given + 0.2:
         raise InputError(doubt)
     warn(f"{doubt} They were read as counting from 0.")
+
+
+def warn_of_repeated_ids(data: Predictions) -> None:
+    """Repeated ids hint at rows that are not independent."""
+    if data.ids is None or data.units is not None:
+        return
+    repeats = len(data) - len(distinct(data.ids)[0])
+    if repeats:
+        warn(
+            f"{repeats:,} of {len(data):,} rows repeat an earlier id. Rows from one patient, document or "
+            "resampled case are not independent, which voids a certificate. Name what they share with "
+            "units= (--units)."
+        )

@@ -20,11 +20,9 @@ def resolve(score: str | Score, data: Predictions, **settings: Any) -> Score:
         if settings:
             raise InputError(f"Settings such as {next(iter(settings))}= go with a registered score's name.")
         if isinstance(score, str):
-            if find(score) or score == "auto":
+            if find(score):
                 raise InputError(f"The score column {score!r} has the name of a built-in score. Rename it.")
             score = Column(score)
-    elif score == "auto":
-        raise InputError("'auto' is a choice among scores: use abstain.fit(data, score='auto').")
     elif find(score) is None:
         raise unknown_name("score", score, [*sorted(registered().keys() - {Column.name}), *data.scores])
     else:
@@ -72,7 +70,10 @@ def score(
     values = compute_all(scores, data)
     if isinstance(name, str | Score):
         return values[0]
-    return {each.label: column for each, column in zip(scores, values, strict=True)}
+    labels = [each if isinstance(each, str) else each.label for each in names]
+    if len(set(labels)) < len(set(names)):
+        raise InputError("Two of these scores share a name, so one dict cannot hold both. Ask for each.")
+    return dict(zip(labels, values, strict=True))
 
 
 def _ready(score: Score, tune: Predictions | None, seed: int) -> Score:

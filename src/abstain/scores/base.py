@@ -50,6 +50,8 @@ class Score(ABC):
     needs: ClassVar[tuple[Need, ...]] = (Need.OUTPUTS,)
     learns: ClassVar[bool] = False
     """Whether `fit` needs labelled rows. Those rows never certify or evaluate the score."""
+    is_probability: ClassVar[bool] = False
+    """Whether the value is a probability of error."""
 
     @abstractmethod
     def formula(self, data: Predictions) -> np.ndarray:
@@ -64,8 +66,8 @@ class Score(ABC):
         """Several scores at once. Classes that inherit one override of this share a pass over the data."""
         return [score.compute(data) for score in scores]
 
-    def fit(self, data: Predictions, seed: int = 0) -> Self:
-        """A copy that has learned from these valid, labelled rows."""
+    def fit(self, data: Predictions, seed: int = 0) -> Score:
+        """The score to use after learning from these valid, labelled rows: as a rule, a copy of this one."""
         return self
 
     @property

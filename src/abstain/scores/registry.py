@@ -34,10 +34,7 @@ def register(score: S) -> S:
         _load_built_in()
     known = _scores.get(score.name, score)
     # The same class again is a notebook cell that was run twice.
-    if score.name == "auto" or (known.__module__, known.__qualname__) != (
-        score.__module__,
-        score.__qualname__,
-    ):
+    if (known.__module__, known.__qualname__) != (score.__module__, score.__qualname__):
         raise InputError(f"The score name {score.name!r} is taken. Choose another.")
     _scores[score.name] = score
     return score

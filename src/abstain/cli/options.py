@@ -1,0 +1,59 @@
+"""Options that several commands take."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from abstain.errors import InputError
+
+Files = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="Saved predictions. Several files are an ensemble.")
+]
+PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="The file that `abstain fit` wrote.")]
+Combine = Annotated[
+    Literal["probabilities", "logits"] | None,
+    typer.Option(help="What to average over an ensemble's members.  [default: probabilities]"),
+]
+Weights = Annotated[str | None, typer.Option(metavar="W,W,...", help="One weight a member.")]
+DecisionThreshold = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="With two classes, predict the second from this probability up."),
+]
+Prevalence = Annotated[
+    str | None,
+    typer.Option(metavar="SHARE", help="With two classes, also show figures at this share of positives."),
+]
+
+
+def share(text: str, flag: str) -> float:
+    """A fraction, written as 0.02 or 2%."""
+    try:
+        return float(f"{text.strip()[:-1].strip()}e-2") if text.strip().endswith("%") else float(text)
+    except ValueError:
+        raise InputError(f"{flag} takes a share such as 0.02 or 2%, not {text!r}.") from None
+
+
+def optional_share(text: str | None, flag: str) -> float | None:
+    return None if text is None else share(text, flag)
+
+
+def numbers(text: str | None, flag: str) -> tuple[float, ...] | None:
+    """Numbers with commas between them."""
+    try:
+        return None if text is None else tuple(float(part) for part in text.split(","))
+    except ValueError:
+        raise InputError(f"{flag} takes numbers with commas between them, not {text!r}.") from None
+
+
+def limits(values: Sequence[str] | None, flag: str) -> float | dict[str, float] | None:
+    """One share for all, or NAME=SHARE for each."""
+    if not values:
+        return None
+    if len(values) == 1 and "=" not in values[0]:
+        return share(values[0], flag)
+    named = {name: share(limit, flag) for name, _, limit in (value.rpartition("=") for value in values)}
+    if "" in named or len(named) < len(values):
+        raise InputError(f"Give {flag} once with a share, or once for each name, as in {flag} normal=0.01.")
+    return named

@@ -1,0 +1,210 @@
+"""What a policy was fitted on, and the check that new rows are of the same sort."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from abstain.errors import InputError, listing
+from abstain.predictions import NO_CLASS, ClassName, Kind, PredictionRule, Predictions, class_text
+from abstain.predictions.checks import require_predictions
+from abstain.predictions.outputs import MAX_CLASSES, MAX_MEMBERS
+
+# Scores that do not ask for raw logits cannot tell these two apart.
+_LOG_SCALES = {"logits", "log_probabilities"}
+_ROWS_TO_JUDGE_CLASSES = 20
+_KIND_WORDS = {
+    "logits": "logits",
+    "log_probabilities": "log-probabilities",
+    "probabilities": "probabilities",
+    "confidence": "predictions with a confidence",
+    "predicted": "predictions with scores",
+}
+
+
+class Inputs(Struct, frozen=True, forbid_unknown_fields=True):
+    """The outputs that a policy is for.
+
+    Attributes:
+        open_classes: A black box whose classes were only those seen; new rows may bring more.
+        prediction: "stated" if the rows' own prediction column overrode the argmax.
+        score_columns: The entries of `Predictions.scores` that the score reads.
+        provenance: How the outputs and those columns were made.
+        recipe: How the file was read.
+    """
+
+    kind: Kind
+    n_classes: Annotated[int, Meta(ge=1, le=MAX_CLASSES)]
+    classes: tuple[ClassName, ...] | None = None
+    open_classes: bool = False
+    n_members: Annotated[int, Meta(ge=1, le=MAX_MEMBERS)] = 1
+    rule: PredictionRule = PredictionRule()
+    prediction: Literal["argmax", "stated"] = "argmax"
+    score_columns: tuple[str, ...] = ()
+    needs_features: bool = False
+    needs_groups: bool = False
+    model_id: str | None = None
+    provenance: dict[str, dict[str, Any]] = {}
+    recipe: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if self.classes is not None and len(set(map(class_text, self.classes))) != self.n_classes:
+            raise ValueError(f"classes must name {self.n_classes} different classes")
+
+    @classmethod
+    def of(
+        cls, data: Predictions, score_columns: tuple[str, ...], *, needs_features: bool, needs_groups: bool
+    ) -> "Inputs":
+        stated = data.outputs is None or (data.rule.decision_threshold is None and overridden(data).any())
+        return cls(
+            kind=data.kind,
+            n_classes=data.n_classes,
+            classes=data.classes,
+            open_classes=data.open_classes,
+            n_members=data.n_members,
+            rule=data.rule,
+            prediction="stated" if stated else "argmax",
+            score_columns=score_columns,
+            needs_features=needs_features,
+            needs_groups=needs_groups,
+            model_id=data.model_id,
+            provenance=_provenance(data, score_columns),
+            recipe=_as_stored(data.source.recipe, "the file's recipe"),
+        )
+
+    @property
+    def class_names(self) -> list[str]:
+        return [class_text(name) for name in self.classes or range(self.n_classes)]
+
+    def reading_recipe(self) -> dict[str, Any]:
+        """For `abstain.read(file, recipe=...)`: reads a new file as the first one was read."""
+        return {
+            **self.recipe,
+            "kind": self.kind,
+            "classes": None if self.classes is None or self.open_classes else list(self.classes),
+            "n_classes": self.n_classes,
+            "n_members": self.n_members,
+            "score_columns": list(self.score_columns),
+            "needs_groups": self.needs_groups,
+            "needs_features": self.needs_features,
+        }
+
+    def align(self, data: Predictions) -> Predictions:
+        """The rows with the policy's class order and prediction rule. Refuses rows of another sort."""
+        require_predictions(data)
+        self._check_model(data)
+        data = self._align_columns(data) if data.outputs is not None else self._align_names(data)
+        if self.prediction == "stated" and data.stated is None:
+            raise InputError(
+                "This policy was fitted on stated predictions that are not always the argmax, and these "
+                "rows state none. Give them with predicted= (--predicted): the argmax is another classifier."
+            )
+        if self.needs_groups and data.groups is None:
+            raise InputError("This policy has a threshold for each group. Pass groups= (--groups).")
+        return data.with_rule(self.rule)
+
+    def _check_model(self, data: Predictions) -> None:
+        if data.kind != self.kind and not {data.kind, self.kind} <= _LOG_SCALES:
+            raise InputError(
+                f"This policy was fitted on {_KIND_WORDS[self.kind]}, but these rows hold "
+                f"{_KIND_WORDS[data.kind]}. Give it the same kind of output, or fit a policy on this kind."
+            )
+        if None not in (self.model_id, data.model_id) and self.model_id != data.model_id:
+            raise InputError(
+                f"This policy is for the model {self.model_id!r}, but these rows come from "
+                f"{data.model_id!r}. Fit a policy for that model."
+            )
+        made = _provenance(data, self.score_columns)
+        for name in ["outputs", *(column for column in self.score_columns if column in data.scores)]:
+            if made.get(name) != self.provenance.get(name):
+                what = "outputs" if name == "outputs" else f"the score {name!r}"
+                raise InputError(
+                    f"This policy was fitted on {what} made {_how(self.provenance.get(name))}, but here "
+                    f"it is {_how(made.get(name))}. Make them the same way, or fit a new policy."
+                )
+        if data.n_members != self.n_members:
+            raise InputError(
+                f"This policy was fitted on {_members(self.n_members)}, but these rows come from "
+                f"{_members(data.n_members)}. Give it the same members, in the same order."
+            )
+
+    def _align_columns(self, data: Predictions) -> Predictions:
+        if data.n_classes != self.n_classes:
+            raise InputError(
+                f"This policy was fitted on {self.n_classes:,} classes, but these rows have "
+                f"{data.n_classes:,}. Give it the same model's outputs, with a column for every class."
+            )
+        ours, theirs = self.class_names, data.class_names
+        if data.classes is not None and ours != theirs:
+            column = {name: index for index, name in enumerate(theirs)}
+            if column.keys() == set(ours):
+                data = data.with_class_order([column[name] for name in ours])
+            elif self.classes is not None:
+                raise self._other_classes([name for name in theirs if name not in set(ours)])
+            else:
+                return data
+        return data if data.classes == self.classes else data.replace(classes=self.classes)
+
+    def _align_names(self, data: Predictions) -> Predictions:
+        """A black box has no columns to reorder: its classes are renumbered, and new ones go last."""
+        assert data.stated is not None
+        index = {name: position for position, name in enumerate(self.class_names)}
+        new = {
+            text: name
+            for text, name in zip(data.class_names, data.class_values, strict=True)
+            if text not in index
+        }
+        predicted = (
+            {data.class_names[code] for code in np.unique(data.stated) if code != NO_CLASS} if new else set()
+        )
+        foreign = self.open_classes and len(data) >= _ROWS_TO_JUDGE_CLASSES and predicted <= new.keys()
+        if predicted & new.keys() and (not self.open_classes or (foreign and len(predicted) > 1)):
+            raise self._other_classes(sorted(predicted & new.keys()))
+        index |= {text: len(index) + position for position, text in enumerate(new)}
+        codes = np.array([*(index[name] for name in data.class_names), NO_CLASS], dtype=np.intp)
+        return data.replace(
+            classes=(*(self.classes or range(self.n_classes)), *new.values()),
+            n_classes=len(index),
+            stated=codes[data.stated],
+            labels=None if data.labels is None else codes[data.labels],
+        )
+
+    def _other_classes(self, unknown: list[str]) -> InputError:
+        return InputError(
+            f"This policy knows the classes {listing(self.class_names)}, but these rows have "
+            f"{listing(unknown)}. Use the same names, or give them with classes= (--classes)."
+        )
+
+
+def overridden(data: Predictions) -> np.ndarray:
+    """Rows whose stated prediction is not the one that their outputs and rule would give."""
+    if data.stated is None or data.outputs is None:
+        return np.zeros(len(data), dtype=bool)
+    derived = data.top_class if data.rule.decision_threshold is None else data.predicted
+    return (data.stated != derived) & ~data.invalid
+
+
+def _provenance(data: Predictions, score_columns: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    used = {name: data.provenance[name] for name in ("outputs", *score_columns) if data.provenance.get(name)}
+    return _as_stored(used, "provenance")
+
+
+def _as_stored(values: dict[str, Any], what: str) -> dict[str, Any]:
+    """As they will read after saving and loading."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(values, enc_hook=lambda value: value.tolist()))
+    except (AttributeError, TypeError) as error:
+        raise InputError(f"{what} must hold plain values: numbers, text, lists and dicts.") from error
+
+
+def _how(made: dict[str, Any] | None) -> str:
+    return (
+        "with " + ", ".join(f"{key}={value}" for key, value in made.items())
+        if made
+        else "with no record of how"
+    )
+
+
+def _members(count: int) -> str:
+    return "one model" if count == 1 else f"an ensemble of {count}"

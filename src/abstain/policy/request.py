@@ -1,0 +1,66 @@
+"""From the arguments of `fit` to one goal. Combinations that would mean nothing are refused."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from abstain.errors import InputError, unknown_name
+from abstain.goals.base import Goal, check_share
+from abstain.goals.certificate import By
+from abstain.goals.cost import CostGoal
+from abstain.goals.coverage import CoverageGoal
+from abstain.goals.risk import Limits, Method, RiskGoal
+
+
+def requested_goal(
+    *,
+    max_risk: Limits | None,
+    max_missed: Limits | None,
+    coverage: float | None,
+    error_cost: Any,
+    review_cost: Any,
+    goal: Goal | None,
+    confidence_level: float,
+    method: Method,
+    fallback: Sequence[float] | float,
+) -> Goal:
+    limited = max_risk is not None or max_missed is not None
+    cost = None if error_cost is None and review_cost is None else CostGoal(error_cost, review_cost)
+    asked = {
+        "max_risk" if max_risk is not None else "max_missed" if limited else "costs": limited or cost,
+        "coverage": coverage is not None,
+        "another goal": goal is not None,
+    }
+    given = [name for name, present in asked.items() if present]
+    if not given:
+        raise InputError(
+            "Say what the rule is for: max_risk=0.02 (--max-risk), coverage=0.8 (--coverage), max_missed= "
+            "(--max-missed), or error_cost= with review_cost= (--error-cost, --review-cost)."
+        )
+    if len(given) > 1:
+        raise InputError(f"A threshold cannot serve both {given[0]} and {given[1]}. Choose one.")
+    ladder = (fallback,) if isinstance(fallback, int | float) else tuple(fallback)
+    if limited:
+        return RiskGoal(max_risk, max_missed, confidence_level, method, ladder, cost)
+    if ladder or method != "walk":
+        raise InputError("method and fallback go with max_risk (--max-risk).")
+    if coverage is not None:
+        return CoverageGoal(coverage)
+    chosen = cost or goal
+    if not isinstance(chosen, Goal):
+        raise InputError(f"goal must be a Goal from abstain.goals, not {type(goal).__name__}.")
+    return chosen
+
+
+def requested_cells(by: By | None, goal: Goal, min_class_coverage: float | None) -> By | None:
+    if by not in (None, "class", "group"):
+        raise unknown_name("choice of by=", by, ["class", "group"])
+    if by is None and isinstance(goal, RiskGoal) and isinstance(goal.max_risk, Mapping):
+        by = "class"
+    if min_class_coverage is not None:
+        check_share(min_class_coverage, "min_class_coverage")
+        if by is not None or not isinstance(goal, RiskGoal) or goal.max_risk is None:
+            raise InputError(
+                "min_class_coverage goes with one max_risk for all rows. For a coverage in each class, "
+                "use coverage= with by='class'."
+            )
+    return by

@@ -1,0 +1,59 @@
+"""The result of `fit` as plain values, for JSON and the report."""
+
+from typing import Any
+
+import msgspec
+
+from abstain.errors import NotCertifiable
+from abstain.policy.policy import Policy
+
+
+def policy_summary(
+    policy: Policy, positive: object = None, prevalence: float | None = None
+) -> dict[str, Any]:
+    """Figures are fractions, measured on the certifying rows; an undefined one is None."""
+    evidence, certificate = policy.evidence, policy.certificate
+    breakdown = evidence.breakdown.to_dict(positive, prevalence)
+    return {
+        "certified": policy.certified,
+        "guarantee": policy.guarantee(),
+        "method": certificate.method,
+        "max_risk": certificate.max_risk,
+        "confidence_level": certificate.confidence_level,
+        "promises": msgspec.to_builtins(list(certificate.promises)),
+        "coverage": breakdown["overall"]["coverage"],
+        "risk": breakdown["overall"]["risk"],
+        "error_rate": breakdown["overall"]["error_rate"],
+        "score": policy.score.label,
+        "score_settings": dict(policy.score.settings()),
+        "why": policy.why,
+        "threshold": policy.threshold,
+        "by": policy.by,
+        "thresholds": policy.thresholds,
+        "to_review": certificate.to_review,
+        "notes": list(certificate.notes),
+        "warnings": evidence.breakdown.warnings(),
+        "rows": evidence.rows - evidence.ignored_rows,
+        "ignored_rows": evidence.ignored_rows,
+        "tuning_rows": evidence.tuning_rows,
+        "certifying_rows": evidence.breakdown.overall.rows,
+        "per_unit": evidence.per_unit,
+        "classes": policy.inputs.class_names,
+        "kind": policy.inputs.kind,
+        "model_id": policy.inputs.model_id,
+        "source": evidence.source,
+        "fingerprint": evidence.fingerprint,
+        "seed": evidence.seed,
+        "policy_id": policy.id,
+        "breakdown": breakdown,
+    }
+
+
+def refusal_summary(refusal: NotCertifiable) -> dict[str, Any]:
+    return {
+        "certified": False,
+        "message": str(refusal),
+        "lowest_risk": refusal.lowest_risk,
+        "more_labels": refusal.more_labels,
+        **refusal.details,
+    }
