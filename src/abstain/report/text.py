@@ -1,0 +1,39 @@
+"""Users' text, made safe to show. Escaping markup is left to the template and to Vega."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath, PureWindowsPath
+
+# XML forbids most of these, and vl-convert aborts the whole process on one. The rest reverse text.
+_HIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def visible(text: object) -> str:
+    """With control codes spelled out, as in \\x07."""
+    return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def shortened(name: object, most: int = 80) -> str:
+    """A name for a cell or an axis. It keeps both ends, since long names often share one."""
+    text = visible(name)
+    if not text.strip():
+        return "(blank)"
+    tail = most // 3
+    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
+
+
+def distinct_labels(names: Iterable[str], most: int) -> dict[str, str]:
+    """A short label for each different name, in order. No two are alike."""
+    labels: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        label = shortened(name, most)
+        while label in labels.values():
+            label += "′"
+        labels[name] = label
+    return labels
+
+
+def without_folders(name: str) -> str:
+    """An absolute path as its last part; any other text as it is."""
+    absolute = PurePosixPath(name).is_absolute() or PureWindowsPath(name).is_absolute()
+    return PureWindowsPath(name).name if absolute else name
