@@ -1,0 +1,80 @@
+"""abstain audit"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from abstain import wording
+from abstain.cli import options
+from abstain.cli.outcome import MOST_LINES, print_breakdown
+from abstain.cli.output import JsonFlag, SeedOption, Status, print_json, print_table, say
+from abstain.cli.reading import Reading, with_read_options
+
+if TYPE_CHECKING:
+    from abstain.policy.audit import Check
+
+
+@with_read_options
+def audit(
+    policy_file: options.PolicyFile,
+    files: options.Files,
+    reading: Reading,
+    max_risk: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="Also test this limit of your own on the overall risk."),
+    ] = None,
+    confidence_level: Annotated[str, typer.Option(metavar="SHARE", help="Of the verdict.")] = "0.95",
+    prevalence: options.Prevalence = None,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Test a policy on fresh labelled rows: kept, broken, or too few to tell.
+
+    Exits with 4 if a promise is broken.
+    """
+    import abstain
+
+    policy = abstain.Policy.load(policy_file)
+    result = abstain.audit(
+        policy,
+        reading.read(files, policy.inputs.reading_recipe()),
+        max_risk=options.optional_share(max_risk, "--max-risk"),
+        confidence_level=options.share(confidence_level, "--confidence-level"),
+        positive=reading.options.get("positive"),
+        prevalence=options.optional_share(prevalence, "--prevalence"),
+        seed=seed,
+    )
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        say(result.describe().replace("\n", "\n\n"))
+        if len(result.checks) > 1:
+            _print_checks(result.checks)
+        print_breakdown(result.breakdown, result.positive, result.prevalence)
+    if result.broken:
+        raise typer.Exit(Status.ALARM)
+
+
+def _print_checks(checks: tuple[Check, ...]) -> None:
+    shown = sorted(checks, key=lambda check: (check.verdict != "broken", check.verdict == "kept"))[
+        :MOST_LINES
+    ]
+    say()
+    print_table(
+        ["Limit", "Wrong", "Of", "Share", "Verdict"],
+        [
+            [
+                check.claim,
+                f"{check.wrong:,}",
+                f"{check.cases:,}",
+                wording.percent(check.rate, 2) if check.cases else "-",
+                check.verdict.replace("_", " "),
+            ]
+            for check in shown
+        ],
+        left=(0, 4),
+    )
+    if len(checks) > len(shown):
+        say(f"The {len(shown)} worst of {len(checks):,}; --json lists all.")
