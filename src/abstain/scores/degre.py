@@ -13,14 +13,15 @@ from abstain.scores.base import Need, Score
 from abstain.scores.degre_training import gate_loss, train_gate
 from abstain.scores.entropy import Entropy
 from abstain.scores.mutual_information import MutualInformation
-from abstain.scores.network import Network, held_back
+from abstain.scores.network import Network
 from abstain.scores.registry import register
-from abstain.scores.rowwise import check_range, learned, row_slices
+from abstain.scores.rowwise import check_range, inner_folds, learned, row_slices
 from abstain.scores.variance import Variance
 
 LEAST_ERRORS = 10
 BRIER_WEIGHTS = (0.5, 0.0, 2.0)
 """The grid of λ. The first wins a tie, and is taken where errors are too few for a search."""
+_SEARCH_ROWS = 384
 
 
 def _log_odds(network: Network, inputs: np.ndarray) -> np.ndarray:
@@ -32,7 +33,9 @@ def _best_brier_weight(inputs: np.ndarray, errors: np.ndarray, judge: np.ndarray
     """The λ whose gate, trained on the other rows, has the lowest loss on `judge`, by one common loss."""
     if min(errors[judge].sum(), errors[~judge].sum()) < LEAST_ERRORS:
         return BRIER_WEIGHTS[0]
-    gates = [train_gate(inputs[~judge], errors[~judge], weight, seed) for weight in BRIER_WEIGHTS]
+    gates = [
+        train_gate(inputs[~judge], errors[~judge], weight, seed, _SEARCH_ROWS) for weight in BRIER_WEIGHTS
+    ]
     losses = (gate_loss(_log_odds(gate, inputs[judge]), errors[judge], BRIER_WEIGHTS[0]) for gate in gates)
     return BRIER_WEIGHTS[first_lowest(loss.mean() for loss in losses)]
 
@@ -82,7 +85,7 @@ class Degre(Score):
             return replace(self, network=None, keeps_msp=True)
         inputs, weight = self.inputs(data), self.brier_weight
         if weight is None:
-            judge = held_back(data, 1 / 3, np.random.default_rng(seed))
+            judge = inner_folds(data, 3, np.random.default_rng(seed)) == 2
             weight = _best_brier_weight(inputs, data.errors, judge, seed)
         network = train_gate(inputs, data.errors, weight, seed)
         return replace(self, brier_weight=weight, network=network, keeps_msp=False)

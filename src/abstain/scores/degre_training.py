@@ -10,7 +10,7 @@ from abstain.scores.network import Adam, Network, initial_layer, standardisation
 
 HIDDEN = (32, 16)
 STEPS = 500
-BATCH_ROWS = 2_048
+BATCH_ROWS = 1_024
 
 
 def gate_loss(log_odds: np.ndarray, errors: np.ndarray, brier_weight: float) -> np.ndarray:
@@ -19,16 +19,16 @@ def gate_loss(log_odds: np.ndarray, errors: np.ndarray, brier_weight: float) -> 
     return cross_entropy + brier_weight * (logistic(log_odds) - errors) ** 2
 
 
-def _batch(inputs: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """At most BATCH_ROWS rows, with weights under which they stand for all.
+def _batch(inputs: np.ndarray, errors: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `most` rows, with weights under which they stand for all.
 
     The wrong and the correct rows are thinned apart, so that rare errors are all kept, and at even steps
     along the first feature, which loses far less than a random draw.
     """
     groups = sorted((np.flatnonzero(errors), np.flatnonzero(~errors)), key=len)
-    fewer = min(len(groups[0]), BATCH_ROWS // 2)
+    fewer = min(len(groups[0]), most // 2)
     rows, weights = [], []
-    for group, kept in zip(groups, (fewer, min(len(groups[1]), BATCH_ROWS - fewer)), strict=True):
+    for group, kept in zip(groups, (fewer, min(len(groups[1]), most - fewer)), strict=True):
         if kept:
             ordered = group[np.argsort(inputs[group, 0], kind="stable")]
             rows.append(ordered[((np.arange(kept) + 0.5) * len(group) / kept).astype(np.intp)])
@@ -36,7 +36,9 @@ def _batch(inputs: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return np.concatenate(rows), np.concatenate(weights)
 
 
-def train_gate(inputs: np.ndarray, errors: np.ndarray, brier_weight: float, seed: int) -> Network:
+def train_gate(
+    inputs: np.ndarray, errors: np.ndarray, brier_weight: float, seed: int, batch_rows: int = BATCH_ROWS
+) -> Network:
     """A network whose one output is the log-odds of an error."""
     rng = np.random.default_rng(seed)
     centre, scale = standardisation(inputs)
@@ -46,7 +48,7 @@ def train_gate(inputs: np.ndarray, errors: np.ndarray, brier_weight: float, seed
     adam = Adam([part for layer in layers for part in layer])
     weights, biases = adam.values[::2], adam.values[1::2]
 
-    rows, row_weights = _batch(inputs, errors)
+    rows, row_weights = _batch(inputs, errors, batch_rows)
     # One column a row, so that NumPy's inner loops are long.
     first = np.ascontiguousarray(((inputs[rows] - centre) / scale).T, dtype=np.float32)
     signals = [first, *(np.empty((len(bias), len(rows)), dtype=np.float32) for bias in biases)]

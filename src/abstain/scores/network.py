@@ -6,8 +6,6 @@ from itertools import pairwise
 import numpy as np
 
 from abstain.errors import InputError
-from abstain.predictions import Predictions
-from abstain.predictions.classes import as_text
 from abstain.scores.rowwise import row_product
 
 _LEAST_SPREAD = 1e-6
@@ -86,10 +84,3 @@ class Adam:
         self._square += 0.001 * (slope * slope - self._square)
         spread = np.sqrt(self._square / (1 - 0.999**self._steps)) + 1e-8
         self._values -= self.RATE / (1 - 0.9**self._steps) * self._mean / spread
-
-
-def held_back(data: Predictions, share: float, rng: np.random.Generator) -> np.ndarray:
-    """A mask of about this share of a score's own tuning rows, in whole units, to choose a setting on."""
-    units = np.arange(len(data)) if data.units is None else as_text(data.units)[1]
-    count = int(units.max()) + 1
-    return rng.permutation(count)[units] < int(share * count)

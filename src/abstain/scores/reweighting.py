@@ -10,10 +10,19 @@ from abstain.predictions import Predictions
 from abstain.predictions.checks import refuse_rows
 from abstain.predictions.outputs import log_softmax
 from abstain.scores.base import Need, Score
-from abstain.scores.network import Network, held_back
+from abstain.scores.network import Network
 from abstain.scores.registry import register
 from abstain.scores.reweighting_training import HIDDEN, mix, train_reweighting
-from abstain.scores.rowwise import ZERO_GAP, as_one_model, by_chunks, finite_logits, learned, weighted_members
+from abstain.scores.rowwise import (
+    ZERO_GAP,
+    as_one_model,
+    by_chunks,
+    finite_logits,
+    inner_folds,
+    learned,
+    weighted_members,
+    why_not_repredict,
+)
 
 MOST_OUTPUTS = 1_200
 MOST_ROWS = 20_000
@@ -51,8 +60,6 @@ class Reweighting(Score):
     def why_not(self, data: Predictions) -> str | None:
         if reason := super().why_not(data):
             return reason
-        if data.stated is not None:
-            return "makes its own predictions, but these rows state theirs"
         members = len(weighted_members(data))
         if self.network is not None:
             ends = (members * (data.n_classes + 2) + len(self.extra_inputs), members)
@@ -60,7 +67,7 @@ class Reweighting(Score):
             return None if fits else "was fitted on another number of members or classes"
         if members * data.n_classes > MOST_OUTPUTS:
             return f"feeds every output to a network; it takes at most {MOST_OUTPUTS:,} (members × classes)"
-        return None
+        return why_not_repredict(data)
 
     def _read(self, data: Predictions) -> tuple[np.ndarray, np.ndarray]:
         """The network's inputs, and the log-probabilities as (rows, members, classes)."""
@@ -81,7 +88,7 @@ class Reweighting(Score):
             data = data[rng.choice(len(data), MOST_ROWS, replace=False)]
         assert data.labels is not None
         inputs, log_p = self._read(data)
-        judge = held_back(data, 0.2, rng)
+        judge = inner_folds(data, 5, rng) == 4
         network = train_reweighting(inputs, np.maximum(log_p, -ZERO_GAP), data.labels, judge, rng)
         return replace(self, network=network)
 

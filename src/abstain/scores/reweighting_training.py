@@ -1,5 +1,6 @@
 """Training of the gate that re-weights members: two hidden layers with batch normalisation and dropout."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,8 @@ HIDDEN = (128, 64)
 DROPOUT = 0.3
 EPOCHS = 5
 BATCH_ROWS = 32
+MOST_BATCHES = 100
+"""Of an epoch. With more rows the batches grow instead."""
 BRIER_WEIGHT = 0.5
 SPREAD_WEIGHT = 0.1
 _MOMENTUM = 0.1
@@ -104,7 +107,9 @@ def train_reweighting(
     judged = np.flatnonzero(judge) if judge.any() else train
     epochs = []
     for _ in range(EPOCHS):
-        for batch in np.array_split(rng.permutation(train), -(-len(train) // BATCH_ROWS)):
+        for batch in np.array_split(
+            rng.permutation(train), min(math.ceil(len(train) / BATCH_ROWS), MOST_BATCHES)
+        ):
             if len(batch) > 1:
                 trainer.step(standard[batch], logits[batch], labels[batch])
         network = trainer.network(centre, scale)

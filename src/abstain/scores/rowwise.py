@@ -8,8 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from abstain.errors import InputError
-from abstain.predictions import Predictions
+from abstain.predictions import PredictionRule, Predictions
 from abstain.predictions.checks import refuse_rows
+from abstain.predictions.classes import as_text
 from abstain.predictions.outputs import to_log_scale
 from abstain.scores.base import Score
 
@@ -65,13 +66,25 @@ def weighted_members(data: Predictions) -> list[tuple[float, np.ndarray]]:
 
 def mean_logits(data: Predictions) -> np.ndarray:
     """The members' weighted mean of `finite_logits`."""
-    return sum(weight * finite_logits(member, data.kind) for weight, member in weighted_members(data))  # type: ignore[return-value]
+    parts = (weight * finite_logits(member, data.kind) for weight, member in weighted_members(data))
+    return np.asarray(sum(parts))
 
 
 def as_one_model(data: Predictions, logits: np.ndarray) -> Predictions:
-    """The same rows with these outputs in place of the members'. Their level means nothing."""
-    rule = type(data.rule)(decision_threshold=data.rule.decision_threshold)
-    return data.replace(outputs=logits, kind="log_probabilities", rule=rule)
+    """The same rows, predicted by these logits in place of the members. Their level means nothing."""
+    rule = PredictionRule(decision_threshold=data.rule.decision_threshold)
+    return data.replace(outputs=logits, kind="log_probabilities", rule=rule, stated=None)
+
+
+def why_not_repredict(data: Predictions) -> str | None:
+    """The reason not to fit a score that combines an ensemble's members in its own way."""
+    if (
+        data.n_members > 1
+        and data.stated is not None
+        and (data.predicted != data.replace(stated=None).predicted).any()
+    ):
+        return "makes its own predictions, but these rows state others than their outputs imply"
+    return None
 
 
 def finite_features(data: Predictions) -> np.ndarray:
@@ -85,6 +98,12 @@ def finite_features(data: Predictions) -> np.ndarray:
 def require_finite_features(data: Predictions) -> None:
     assert data.features is not None
     refuse_rows(data, ~np.isfinite(data.features).all(axis=1), "has NaN or an infinity among its features")
+
+
+def inner_folds(data: Predictions, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Folds of a score's own tuning rows, in whole units, to choose a setting on. The last may be empty."""
+    units = np.arange(len(data)) if data.units is None else as_text(data.units)[1]
+    return rng.permutation(int(units.max()) + 1)[units] % count
 
 
 def learned(score: Score, value: T | None) -> T:

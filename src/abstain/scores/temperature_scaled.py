@@ -9,7 +9,14 @@ from abstain.calibration.temperature import Objective, check_objective, doubt_at
 from abstain.predictions import Predictions
 from abstain.scores.base import Score
 from abstain.scores.registry import register
-from abstain.scores.rowwise import as_one_model, by_chunks, check_range, learned, mean_logits
+from abstain.scores.rowwise import (
+    as_one_model,
+    by_chunks,
+    check_range,
+    learned,
+    mean_logits,
+    why_not_repredict,
+)
 
 
 @register
@@ -35,6 +42,9 @@ class TemperatureScaled(Score):
     @property
     def fitted(self) -> bool:
         return self.temperature is not None
+
+    def why_not(self, data: Predictions) -> str | None:
+        return super().why_not(data) or (None if self.fitted else why_not_repredict(data))
 
     def prepare(self, data: Predictions) -> Predictions:
         return data if data.n_members == 1 else as_one_model(data, by_chunks(data, mean_logits))

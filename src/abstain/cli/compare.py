@@ -1,0 +1,63 @@
+"""abstain compare"""
+
+from typing import Annotated
+
+import typer
+
+from abstain.cli import options
+from abstain.cli.output import JsonFlag, SeedOption, note, print_json, print_table, say
+from abstain.cli.reading import Reading, with_read_options
+
+
+@with_read_options
+def compare(
+    files: options.Files,
+    reading: Reading,
+    score: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Compare only this score with msp. May be repeated."),
+    ] = None,
+    outside: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="The model's outputs on out-of-distribution inputs, to mix in. Repeat for each member.",
+        ),
+    ] = None,
+    folds: Annotated[int, typer.Option(metavar="N", help="For the scores that learn.")] = 5,
+    resamples: Annotated[int, typer.Option(metavar="N", help="Of the bootstrap.")] = 1000,
+    combine: options.Combine = None,
+    weights: options.Weights = None,
+    decision_threshold: options.DecisionThreshold = None,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show which score finds this model's errors best, on labelled predictions."""
+    import abstain
+    from abstain.policy.compare_result import SELECTION_WARNING
+
+    member_weights = options.numbers(weights, "--weights")
+    data = reading.read(files)
+    comparison = abstain.compare(
+        data,
+        score or None,
+        abstain.read(outside, recipe=data.source.recipe, labels="none") if outside else None,
+        seed,
+        folds=folds,
+        resamples=resamples,
+        combine=combine,
+        weights=member_weights,
+        decision_threshold=decision_threshold,
+    )
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        say(f"{comparison.heading()}\n")
+        print_table(*comparison.table(), left=(0, 4))
+        if mixed := comparison.outside_table():
+            say("\nWith outside rows as this share of those that should be rejected (mean of five draws):\n")
+            print_table(*mixed)
+        for remark in comparison.remarks():
+            say(f"\n{remark}")
+        say()
+    note(f"Warning: {SELECTION_WARNING}")
