@@ -30,13 +30,17 @@ class Renyi(SoftmaxScore):
             order = float(self.order)
         except (TypeError, ValueError):
             order = math.nan
-        if not order > 0:
-            raise InputError(f'order must be a number above 0, or "inf", not {self.order!r}.')
+        if not order >= 1e-12:
+            raise InputError(f'order must be a positive number (from 1e-12), or "inf", not {self.order!r}.')
         object.__setattr__(self, "order", "inf" if order == math.inf else order)
+
+    @property
+    def _renyi_order(self) -> float:
+        return float(self.order)
 
     def of(self, softmax: Softmax) -> np.ndarray:
         order = float(self.order)
-        if abs(order - 1) < 1e-9:
+        if abs(order - 1) < 1e-8:
             return Entropy(self.temperature).of(softmax)
         surprise = np.log1p(softmax.rest())
         if order == math.inf:

@@ -1,15 +1,19 @@
 """What the scores of one softmax share: a temperature, terms that do not saturate, and one fused pass."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
+from typing import Self
 
 import numpy as np
 
+from abstain import kernels
 from abstain.errors import InputError
 from abstain.predictions import Predictions
+from abstain.predictions.outputs import to_log_scale
 from abstain.scores.base import Need, Score
 
 
@@ -61,9 +65,9 @@ class SoftmaxScore(Score):
     temperature: float = 1.0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.temperature, Real) or not 1e-30 <= float(self.temperature) <= 1e30:
+        if not isinstance(self.temperature, Real) or not 1e-20 <= float(self.temperature) <= 1e20:
             raise InputError(
-                f"temperature must be a positive, finite number (1e-30 to 1e30), not {self.temperature!r}."
+                f"temperature must be a positive, finite number (1e-20 to 1e20), not {self.temperature!r}."
             )
         object.__setattr__(self, "temperature", float(self.temperature))
 
@@ -84,23 +88,73 @@ class SoftmaxScore(Score):
         with np.errstate(all="ignore"):
             if data.stated_confidence is not None:
                 values = self.of_confidence(data.stated_confidence)
-            elif self._averages_members(data):
-                values = _member_mean(data, lambda z: self.of(Softmax(z, data.predicted, self.temperature)))
             else:
-                logits = data.pooled.log_scale
-                assert logits is not None
-                values = self.of(Softmax(logits, data.predicted, self.temperature))
+                values = sum(
+                    weight * self.of(Softmax(to_log_scale(outputs, kind), data.predicted, self.temperature))
+                    for weight, outputs, kind in _models(data, self._averages_members(data))
+                )
         return np.where(data.invalid, np.nan, values)
+
+    def compute(self, data: Predictions) -> np.ndarray:
+        return self.compute_many([self], data)[0] if self._is_fused(data) else self.formula(data)
+
+    @classmethod
+    def compute_many(cls, scores: Sequence[Self], data: Predictions) -> list[np.ndarray]:
+        values: dict[int, np.ndarray] = {}
+        # One pass serves every score of one temperature, but only one Rényi order.
+        shared_order = next((score._renyi_order for score in scores if score._renyi_order), 2.0)
+        passes: dict[tuple[float, float, bool], dict[int, str]] = defaultdict(dict)
+        for position, score in enumerate(scores):
+            if score._is_fused(data):
+                key = (score.temperature, score._renyi_order or shared_order, score._averages_members(data))
+                passes[key][position] = score.name
+            else:
+                values[position] = score.compute(data)
+        for key, names in passes.items():
+            columns = _fused_pass(data, list(names.values()), *key)
+            values.update((position, columns[name]) for position, name in names.items())
+        return [values[position] for position in range(len(scores))]
+
+    @property
+    def _renyi_order(self) -> float | None:
+        return None
+
+    def _is_fused(self, data: Predictions) -> bool:
+        return self.name in kernels.SCORES and data.outputs is not None
 
     def _averages_members(self, data: Predictions) -> bool:
         """Pooled probabilities have lost the logits' level, so a score that reads it is averaged instead."""
         return data.n_members > 1 and Need.RAW_LOGITS in self.needs
 
 
-def _member_mean(data: Predictions, score: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    assert data.outputs is not None
-    total = np.zeros(len(data))
-    for weight, member in zip(data.rule.member_weights(data.n_members), data.outputs, strict=True):
-        if weight > 0:
-            total += weight * score(member)
-    return total
+def _models(data: Predictions, by_member: bool) -> Iterator[tuple[float, np.ndarray, str]]:
+    """The weight, outputs and kind of each member that counts, or of the one pooled model."""
+    if by_member:
+        assert data.outputs is not None
+        for weight, member in zip(data.rule.member_weights(data.n_members), data.outputs, strict=True):
+            if weight > 0:
+                # Members' scores can cancel, which would expose float32's rounding.
+                yield weight, member.astype(np.float64, copy=False), data.kind
+    else:
+        assert data.pooled.outputs is not None
+        yield 1.0, data.pooled.outputs, data.pooled.kind
+
+
+def _fused_pass(
+    data: Predictions, names: list[str], temperature: float, order: float, by_member: bool
+) -> dict[str, np.ndarray]:
+    totals: dict[str, np.ndarray] = {}
+    for weight, outputs, kind in _models(data, by_member):
+        columns = kernels.softmax_scores(
+            outputs,
+            names,
+            probabilities=kind == "probabilities",
+            temperature=temperature,
+            renyi_order=order,
+            # Otherwise the pass itself finds the top class and the invalid rows.
+            predicted=data.predicted if data.overrides_argmax or by_member else None,
+        )
+        if not by_member:
+            return columns
+        totals = {name: totals.get(name, 0.0) + weight * column for name, column in columns.items()}
+    return totals

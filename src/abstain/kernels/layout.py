@@ -1,0 +1,25 @@
+"""What the compiled loop and its callers agree on."""
+
+LANES = 16
+"""Values that are computed at once. Each output column has room for a whole number of them."""
+
+MANY_CLASSES = 80
+"""From here on, lanes run along one row. Below it, each lane is another row."""
+
+SCORES = (
+    "max_logit",
+    "logit_margin",
+    "msp",
+    "doctor_beta",
+    "margin",
+    "gini",
+    "doctor_alpha",
+    "entropy",
+    "renyi",
+    "energy",
+)
+MOMENTS = ("log_sum_exp", "mean", "variance")
+OUTPUTS = (*SCORES, *MOMENTS)
+"""The columns that the loop can write, in the order in which it writes those that are wanted."""
+
+BIT = {name: 1 << position for position, name in enumerate(OUTPUTS)}
