@@ -1,6 +1,15 @@
 """Figures as people read them, the same in the terminal, in messages and in the report."""
 
 import math
+import re
+
+# Control codes and the marks that reverse text could redraw a terminal.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: object) -> str:
+    """With control codes written out. Line breaks stay."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def percent(share: float | None, digits: int = 1) -> str:

@@ -71,7 +71,7 @@ def run(arguments: Sequence[str]) -> int:
         with warnings.catch_warnings(), progress.showing():
             warnings.simplefilter("always", AbstainWarning)
             warnings.showwarning = show_warning
-            app(list(arguments), prog_name="abstain")
+            app(list(arguments), prog_name="abstain", obj=list(arguments))
     except SystemExit as stop:
         return int(stop.code or 0)
     except NotCertifiable as refusal:

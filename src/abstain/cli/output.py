@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import shutil
 import sys
 import textwrap
@@ -12,11 +11,10 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
+from abstain.wording import printable
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="Seed of every random choice.")]
-
-# Control codes and the marks that reverse text could redraw a terminal.
-_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Status(IntEnum):
@@ -24,10 +22,6 @@ class Status(IntEnum):
     BAD_INPUT = 2
     NOT_CERTIFIABLE = 3
     ALARM = 4
-
-
-def printable(text: object) -> str:
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def _write(text: str, stream: TextIO) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 
 def cdf(events: Any, trials: Any, rate: Any) -> np.ndarray:
     """P(Binomial(trials, rate) <= events)."""
-    from scipy.special import betaincc
+    from scipy.special import betainc
 
     events, trials = np.asarray(events, dtype=np.float64), np.asarray(trials, dtype=np.float64)
-    return np.where(events >= trials, 1.0, betaincc(events + 1, np.maximum(trials - events, 1e-300), rate))
+    return np.where(events >= trials, 1.0, betainc(np.maximum(trials - events, 1e-300), events + 1, 1 - rate))
 
 
 def upper_bound(events: Any, trials: Any, delta: float) -> np.ndarray:

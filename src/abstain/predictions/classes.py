@@ -17,6 +17,8 @@ NO_CLASS = -1
 """The index of a missing label, and the prediction of an invalid row."""
 
 CONVENTIONAL_IGNORE = ("-1", "-100")
+_FLAGS = {"False": "0", "True": "1"}
+_BITS = {"0": "False", "1": "True"}
 _WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(0|[1-9]\d*)(?:\.0*)?")
 
 
@@ -103,19 +105,17 @@ def observed_classes(predicted: np.ndarray, labels: np.ndarray | None, ignore: A
         if ignore is None and not (set(found) | set(names)) - {""} <= {"-1", "1"}:
             skipped.update(CONVENTIONAL_IGNORE)
         found = {text: name for text, name in found.items() if text not in skipped}
-        if not names.keys() & found.keys() and min(len(names), len(found)) > 1:
-            found = _as_flags(found, names)
+        if names.keys() <= _FLAGS.keys() and found.keys() <= _BITS.keys():
+            return False, True
+        if names.keys() <= _BITS.keys() and found.keys() <= _FLAGS.keys():
+            return 0, 1
+        if names.keys().isdisjoint(found) and min(len(names), len(found)) > 1:
+            raise InputError(
+                f"No predicted class ({listing(names)}) is among the labels ({listing(found)}). "
+                "Write both with the same names."
+            )
         names = found | names
     return tuple(names[text] for text in sorted(names, key=_natural_order))
-
-
-def _as_flags(labels: dict[str, ClassName], predicted: dict[str, ClassName]) -> dict[str, ClassName]:
-    if {frozenset(labels), frozenset(predicted)} == {frozenset({"0", "1"}), frozenset({"False", "True"})}:
-        return {}
-    raise InputError(
-        f"No predicted class ({listing(predicted)}) is among the labels ({listing(labels)}). "
-        "Write both with the same names."
-    )
 
 
 def encode(
@@ -139,10 +139,9 @@ def encode(
         skipped.update(text for text in CONVENTIONAL_IGNORE if text not in index)
     used = set(texts) - skipped
     if not used & index.keys():
-        if used <= {"False", "True"} and index.keys() == {"0", "1"}:
-            index = {"False": index["0"], "True": index["1"]}
-        elif used <= {"0", "1"} and index.keys() == {"False", "True"}:
-            index = {"0": index["False"], "1": index["True"]}
+        spelling = _FLAGS if used <= _FLAGS.keys() else _BITS
+        if used <= spelling.keys() and index.keys() == set(spelling.values()):
+            index = {text: index[other] for text, other in spelling.items()}
         elif not any(_WHOLE_NUMBER.fullmatch(text) for text in index):
             index = {str(column): column for column in range(count)}
     unknown = [position for position, text in enumerate(texts) if text not in index and text not in skipped]

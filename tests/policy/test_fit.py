@@ -1,0 +1,260 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+import abstain
+from abstain import AbstainWarning, InputError, NotCertifiable, Predictions
+from abstain.policy.fitting import certifying_rows
+from abstain.policy.splitting import Deck, folds, one_row_a_unit
+from abstain.scores import Score
+from tests.support import most_broken, real_outputs, simulated, simulated_arrays
+
+pytestmark = pytest.mark.filterwarnings("ignore:Uneven")
+
+
+def black_box(confidence, wrong):
+    wrong = np.asarray(wrong, dtype=int)
+    return Predictions(predicted=np.zeros(len(wrong), dtype=int), confidence=confidence, labels=wrong)
+
+
+def refusal(data, **arguments):
+    with pytest.raises(NotCertifiable) as caught:
+        abstain.fit(data, **arguments)
+    return caught.value
+
+
+def test_twenty_error_free_rows_are_too_few():
+    error = refusal(black_box(np.linspace(0.6, 1, 20), [0] * 20), max_risk=0.05)
+    assert error.details["tightest_bound"] == pytest.approx(0.1391, abs=1e-4)
+    assert error.lowest_risk == pytest.approx(0.14)
+    assert error.more_labels >= 39
+    assert "fewer than 59" in str(error)
+    assert "not covered on the same rows" in str(error)
+
+
+def test_fifty_nine_error_free_rows_certify_five_percent():
+    data = black_box(np.linspace(0.6, 1, 59), [0] * 59)
+    assert abstain.fit(data, max_risk=0.05).apply(data).accepted.all()
+
+
+def test_one_tied_block_with_too_many_errors_is_refused_for_good():
+    error = refusal(black_box(np.ones(1000), np.arange(1000) >= 900), max_risk=0.02)
+    assert error.details["tightest_bound"] == pytest.approx(0.1170, abs=1e-4)
+    assert error.more_labels is None
+    assert "11.7%" in str(error)
+    assert "No number of labels will do" in str(error)
+
+
+def test_the_lowest_risk_of_a_refusal_is_what_the_rows_reach():
+    data = simulated(400)
+    lowest = refusal(data, max_risk=0.002, score="msp").lowest_risk
+    assert abstain.fit(data, max_risk=lowest, score="msp").certified
+    assert refusal(data, max_risk=lowest * 0.95, score="msp").lowest_risk == lowest
+
+
+def test_the_labels_that_a_refusal_asks_for_are_about_enough():
+    more = refusal(simulated(300), max_risk=0.005, score="msp").more_labels
+    certified = 0
+    for seed in range(20):
+        try:
+            certified += abstain.fit(simulated(300 + more, seed=seed), max_risk=0.005, score="msp").certified
+        except NotCertifiable:
+            continue
+    assert certified >= 10
+    assert more < 5000
+
+
+def test_a_fallback_is_used_only_when_needed_and_is_said():
+    assert abstain.fit(simulated(3000), max_risk=0.02, fallback=[0.05]).certificate.max_risk == 0.02
+    policy = abstain.fit(simulated(200), max_risk=0.01, fallback=[0.012, 0.1])
+    assert policy.certificate.max_risk == 0.1
+    assert "1% could not be certified" in policy.describe()
+
+
+@pytest.mark.parametrize("arguments", [{"coverage": 0.8}, {"max_risk": 0.02, "method": "uncertified"}])
+def test_an_uncertified_policy_says_so(arguments):
+    policy = abstain.fit(simulated(), **arguments)
+    assert not policy.certified
+    assert all("UNCERTIFIED" in text for text in (repr(policy), str(policy), policy.guarantee()))
+
+
+def test_coverage_needs_no_labels():
+    data = Predictions(logits=simulated_arrays()[0])
+    assert abstain.fit(data, coverage=0.55).apply(data).coverage == 0.55
+
+
+def test_the_order_of_the_file_does_not_matter_even_with_ties():
+    data = simulated(3000)
+    data = Predictions(predicted=data.predicted, confidence=data.confidence.round(2), labels=data.labels)
+    thresholds = {
+        abstain.fit(data[order], max_risk=0.03, score="msp").threshold
+        for order in (slice(None), np.argsort(data.errors), np.argsort(~data.errors))
+    }
+    assert len(thresholds) == 1
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_an_invalid_row_is_refused_by_number(bad):
+    logits, labels = simulated_arrays()
+    logits[41] = bad
+    with pytest.raises(InputError, match=r"row 42 \(index 41\)"):
+        abstain.fit(Predictions(logits=logits, labels=labels), max_risk=0.05)
+
+
+def test_a_class_without_rows_has_no_support_and_no_promise():
+    logits, labels = simulated_arrays(3000, classes=3)
+    data = Predictions(logits=np.insert(logits, 2, -50, axis=1), labels=np.where(labels == 2, 3, labels))
+    assert abstain.fit(data, max_risk=0.05).evidence.breakdown.true_class[2].rows == 0
+    with pytest.warns(AbstainWarning, match="No threshold could be set for 1 class"):
+        policy = abstain.fit(data, max_risk=0.05, by="class")
+    assert [promise.name for promise in policy.certificate.promises] == ["0", "1", "3"]
+    assert "'2' (it has 0 rows, and 5% needs at least 86" in policy.describe()
+    assert policy.apply(Predictions(logits=[[0, 0, 99, 0]])).reason.tolist() == ["uncertified"]
+
+
+def test_a_class_without_a_limit_goes_to_review():
+    data = simulated(classes=2)
+    with pytest.warns(AbstainWarning, match="No threshold"):
+        decisions = abstain.fit(data, max_risk={0: 0.02}).apply(data)
+    assert set(decisions.prediction[decisions.accepted]) == {0}
+
+
+def test_repeated_ids_get_a_warning_unless_units_are_named(recwarn):
+    ids = np.arange(2000) // 2
+    abstain.fit(simulated(ids=ids, units=ids), max_risk=0.05)
+    assert not [warning for warning in recwarn if "repeat" in str(warning.message)]
+    with pytest.warns(AbstainWarning, match="1,000 of 2,000 rows repeat"):
+        abstain.fit(simulated(ids=ids), max_risk=0.05)
+
+
+def test_splits_keep_a_unit_whole():
+    units = np.random.default_rng(0).integers(100, size=1000)
+    data = simulated(1000, units=[f"patient {unit}" for unit in units])
+    deck = Deck(data, 0)
+    few, more = set(deck.top(10).units), set(deck.top(30).units)
+    assert few < more
+    assert len(more) == 30
+    assert set(data.units[deck.unseen()]) == set(data.units) - more
+    assert len(set(zip(units, folds(data, 5, 0), strict=True))) == 100
+    assert sorted(units[one_row_a_unit(data, 0)]) == list(range(100))
+
+
+@dataclasses.dataclass(frozen=True)
+class Memoriser(Score):
+    """Perfect on the rows it has seen, useless on any other."""
+
+    name = "memoriser"
+    learns = True
+    right: tuple = ()
+
+    def fit(self, data, seed=0):
+        return Memoriser(tuple(data.ids[~data.errors].tolist()))
+
+    @property
+    def fitted(self):
+        return bool(self.right)
+
+    def formula(self, data):
+        return 1.0 - np.isin(data.ids, self.right)
+
+
+def test_a_learned_score_is_never_certified_on_rows_it_saw():
+    data = simulated(4000, sharpness=0, ids=np.arange(4000))
+    assert "1,000 were spent on tuning" in str(refusal(data, max_risk=0.05, score=Memoriser()))
+    with pytest.raises(InputError, match="share rows"):
+        abstain.fit(data, max_risk=0.05, score=Memoriser(), tune=data[::-1])
+    policy = abstain.fit(data, max_risk=0.6, score=Memoriser())
+    held_out = certifying_rows(policy, data)
+    assert len(held_out) == policy.evidence.breakdown.overall.rows == 3000
+    assert not set(held_out.ids) & set(policy.score.right)
+
+
+def test_separate_tuning_rows_leave_all_rows_to_certify():
+    policy = abstain.fit(simulated(), max_risk=0.05, score="isotonic", tune=simulated(seed=1))
+    assert policy.evidence.breakdown.overall.rows == 2000
+
+
+def test_a_floor_lifts_the_hard_class_and_says_what_it_costs():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(40_000, 4))
+    top = rng.integers(4, size=40_000)
+    logits[np.arange(40_000), top] += rng.gamma(3, np.where(top == 0, 0.8, 3))
+    data = Predictions(logits=logits, labels=(logits + rng.gumbel(size=logits.shape)).argmax(axis=1))
+    plain, floored = (
+        abstain.fit(data[:20_000], max_risk=0.035, score="msp", min_class_coverage=floor)
+        for floor in (None, 0.6)
+    )
+    new = data[20_000:]
+    before, after = (policy.apply(new).accepted for policy in (plain, floored))
+    assert before[new.predicted == 0].mean() < 0.6 < after[new.predicted == 0].mean() + 0.01
+    assert new.errors[after].mean() < 0.035
+    assert "estimated, not certified" in floored.describe()
+    assert "Without the floor it would accept" in floored.describe()
+
+
+def test_too_few_cases_of_a_class_for_its_missed_limit():
+    error = refusal(simulated(400, classes=2), max_missed={1: 0.005})
+    assert "at least 598 labelled cases" in str(error)
+    assert 600 < error.more_labels < 1000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "Say what the rule is for"),
+        ({"max_risk": 2}, "For 2%, write 0.02"),
+        ({"max_risk": float("nan")}, "between 0 and 1"),
+        ({"max_risk": "low"}, "must be a number"),
+        ({"max_risk": 0.1, "coverage": 0.8}, "both max_risk and coverage"),
+        ({"max_risk": 0.1, "confidence_level": 0.05}, "did you mean 0.95"),
+        ({"max_risk": 0.1, "score": "ginny"}, "Did you mean 'gini'"),
+        ({"max_risk": 0.1, "score": "gini", "temprature": 2}, "Did you mean 'temperature'"),
+        ({"max_risk": 0.1, "sede": 2}, "no option 'sede'"),
+        ({"max_risk": 0.1, "score": "variance"}, "ensemble"),
+        ({"max_risk": 0.1, "by": "klass"}, "Did you mean 'class'"),
+        ({"max_risk": 0.1, "by": "group"}, "groups="),
+        ({"max_risk": {"cat": 0.1}}, "no class 'cat'"),
+        ({"max_risk": 0.1, "fallback": [0.05]}, "rising"),
+        ({"max_risk": 0.1, "seed": -1}, "seed must"),
+        ({"max_risk": 0.1, "decision_threshold": 0.3}, "two classes"),
+        ({"max_risk": 0.1, "weights": [1, 2]}, "2 weights for 1"),
+        ({"coverage": 0.8, "min_class_coverage": 0.5}, "goes with one max_risk"),
+        ({"coverage": 0.8, "method": "sgr"}, "go with max_risk"),
+    ],
+)
+def test_bad_requests_are_named(arguments, message):
+    with pytest.raises(InputError, match=message):
+        abstain.fit(simulated(200), **arguments)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (np.zeros((3, 2)), "Expected Predictions"),
+        (Predictions(logits=np.zeros((0, 2)), labels=[]), "no rows"),
+        (Predictions(logits=np.zeros((3, 2))), "true labels"),
+        (Predictions(logits=np.zeros((3, 2)), labels=[-100] * 3), "None of the 3 rows"),
+    ],
+)
+def test_rows_that_cannot_be_fitted_on(data, message):
+    with pytest.raises(InputError, match=message):
+        abstain.fit(data, max_risk=0.1)
+
+
+def test_thresholds_by_class_on_a_real_network():
+    data, draws = real_outputs("cifar10_vgg16_probs"), 40
+    worst_class, coverage, broken = [], [], 0
+    for seed in range(draws):
+        drawn = data[np.random.default_rng(seed).integers(len(data), size=5000)]
+        accepted = abstain.fit(drawn, coverage=0.8, by="class", seed=seed).apply(data).accepted
+        worst_class.append(min(accepted[data.labels == label].mean() for label in range(10)))
+        accepted = abstain.fit(drawn, max_risk=0.05, by="class", seed=seed).apply(data).accepted
+        coverage.append(accepted.mean())
+        wrong, taken = (
+            np.bincount(data.predicted[rows], minlength=10) for rows in (accepted & data.errors, accepted)
+        )
+        broken += (wrong > 0.05 * taken).any()
+    assert np.mean(worst_class) >= 0.75
+    assert np.mean(coverage) >= 0.87
+    assert broken <= most_broken(draws, 0.05)
