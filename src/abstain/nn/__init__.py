@@ -1,0 +1,83 @@
+"""What needs the network itself: inference on any PyTorch model, and training. Needs the `torch` extra."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from abstain.errors import require_extra
+from abstain.nn.presets import PRESETS, preset
+from abstain.nn.settings import Data, Method, Recipe, Run
+
+if TYPE_CHECKING:
+    from abstain.nn.backbones import create_backbone
+    from abstain.nn.data import load_data
+    from abstain.nn.inference import infer
+    from abstain.nn.loading import load
+    from abstain.nn.losses import SelfAdaptiveLoss, confidnet_loss, gamblers_loss, selectivenet_loss
+    from abstain.nn.model import Model
+    from abstain.nn.networks import AbstainingNetwork, ConfidNet, Network, SelectiveNet
+    from abstain.nn.perturbation import Perturbation
+    from abstain.nn.selective import SelectiveModel
+    from abstain.nn.stage import Diverged
+    from abstain.nn.training import train
+    from abstain.nn.tuning import tune_perturbation
+
+__all__ = [
+    "PRESETS",
+    "AbstainingNetwork",
+    "ConfidNet",
+    "Data",
+    "Diverged",
+    "Method",
+    "Model",
+    "Network",
+    "Perturbation",
+    "Recipe",
+    "Run",
+    "SelectiveModel",
+    "SelectiveNet",
+    "SelfAdaptiveLoss",
+    "confidnet_loss",
+    "create_backbone",
+    "gamblers_loss",
+    "infer",
+    "load",
+    "load_data",
+    "preset",
+    "selectivenet_loss",
+    "train",
+    "tune_perturbation",
+]
+
+# Loaded on first use: settings can be read and checked without PyTorch.
+_HOMES = {
+    "AbstainingNetwork": "networks",
+    "ConfidNet": "networks",
+    "Diverged": "stage",
+    "Model": "model",
+    "Network": "networks",
+    "Perturbation": "perturbation",
+    "SelectiveModel": "selective",
+    "SelectiveNet": "networks",
+    "SelfAdaptiveLoss": "losses",
+    "confidnet_loss": "losses",
+    "create_backbone": "backbones",
+    "gamblers_loss": "losses",
+    "infer": "inference",
+    "load": "loading",
+    "load_data": "data",
+    "selectivenet_loss": "losses",
+    "train": "training",
+    "tune_perturbation": "tuning",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'abstain.nn' has no attribute {name!r}")
+    require_extra("torch", "torch", purpose=f"abstain.nn.{name}")
+    globals()[name] = getattr(importlib.import_module(f"abstain.nn.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

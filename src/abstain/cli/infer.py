@@ -1,0 +1,240 @@
+"""abstain infer"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from abstain.cli.output import JsonFlag, SeedOption, note, print_json, say
+from abstain.cli.train import (
+    DATA_HELP,
+    DeviceOption,
+    LabelColumnOption,
+    LimitOption,
+    ManifestOption,
+    RootOption,
+    TextColumnOption,
+    UnitsOption,
+    given,
+    unit_columns,
+)
+from abstain.errors import InputError, listing, require_extra, warn
+
+if TYPE_CHECKING:
+    from abstain.nn import Model, Perturbation
+    from abstain.nn.data import Dataset
+    from abstain.predictions import Predictions
+
+
+def infer(
+    model: Annotated[
+        str, typer.Argument(help="A checkpoint of abstain train, timm:NAME, hf:NAME, or module:function.")
+    ],
+    output: Annotated[Path, typer.Option("-o", "--output", help="The Predictions file to write: NAME.npz.")],
+    data: Annotated[str | None, typer.Argument(help=f"{DATA_HELP} By default a checkpoint's own.")] = None,
+    split: Annotated[str | None, typer.Option(help="train, tune, validation, test or all.")] = None,
+    features: Annotated[
+        bool, typer.Option("--features", help="Keep the input of the last linear layer.")
+    ] = False,
+    feature_layer: Annotated[
+        str | None, typer.Option(help="Keep this layer's output as the features.")
+    ] = None,
+    dropout_passes: Annotated[
+        int | None, typer.Option(help="Passes with dropout on, kept as members.")
+    ] = None,
+    dropout_rate: Annotated[
+        float | None, typer.Option(help="Replaces the model's rates in those passes.")
+    ] = None,
+    perturb: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Add a perturbed score: doctor_alpha, doctor_beta, gini, odin, mahalanobis. Repeatable."
+        ),
+    ] = None,
+    temperature: Annotated[float | None, typer.Option(help="Of the perturbed score.  [default: 1]")] = None,
+    epsilon: Annotated[
+        float | None, typer.Option(help="Its step, after normalisation.  [default: 0.00035]")
+    ] = None,
+    tune_on: Annotated[
+        str | None, typer.Option(help="Choose the temperature and the step on this other split or data set.")
+    ] = None,
+    gradient_norm: Annotated[
+        bool, typer.Option("--gradient-norm", help="Add each member's input gradient norm.")
+    ] = False,
+    policy: Annotated[Path | None, typer.Option(help="Make the outputs as this policy's were made.")] = None,
+    weights: Annotated[
+        list[Path] | None, typer.Option(help="A safetensors file. Repeat for an ensemble.")
+    ] = None,
+    classes: Annotated[
+        str | None, typer.Option(help="The model's classes in order, with commas between.")
+    ] = None,
+    image_size: Annotated[
+        int | None, typer.Option(min=1, help="The side that images are resized to.")
+    ] = None,
+    mean: Annotated[
+        str | None, typer.Option(help="A channel, of pixels from 0 to 1: 0.485,0.456,0.406.")
+    ] = None,
+    std: Annotated[str | None, typer.Option(help="A channel: 0.229,0.224,0.225.")] = None,
+    kind: Annotated[str, typer.Option(help="What the model returns: logits or probabilities.")] = "logits",
+    no_labels: Annotated[
+        bool, typer.Option("--no-labels", help="The folders or columns are not classes.")
+    ] = False,
+    root: RootOption = None,
+    manifest: ManifestOption = None,
+    label_column: LabelColumnOption = None,
+    text_column: TextColumnOption = None,
+    units: UnitsOption = None,
+    limit: LimitOption = None,
+    batch_size: Annotated[int | None, typer.Option(min=1, help="Rows a pass.")] = None,
+    device: DeviceOption = None,
+    seed: SeedOption = 0,
+    json: JsonFlag = False,
+) -> None:
+    """Run a network over images or text, and save its outputs for compare, fit and apply."""
+    require_extra("torch", "torch", purpose="abstain infer")
+    from abstain import nn
+    from abstain.io import write_predictions
+    from abstain.io.atomic import check_output
+    from abstain.nn.selection import limited_to, rows_for
+
+    if output.suffix != ".npz":
+        raise InputError(
+            f"The output is an npz file, so end its name with .npz: {output.with_suffix('.npz')}."
+        )
+    check_output(output, [model, data, manifest, policy, tune_on, *(weights or ())])
+    options = given(
+        dropout_passes=dropout_passes, dropout_rate=dropout_rate, temperature=temperature, epsilon=epsilon
+    )
+    options |= given(features=feature_layer or features or None, gradient_norm=gradient_norm or None)
+    if policy is not None and (options or perturb or tune_on):
+        raise InputError(
+            "--policy already says how to make the outputs. Leave out the other options for that."
+        )
+    if tune_on is not None and (not perturb or temperature is not None or epsilon is not None):
+        raise InputError(
+            "--tune-on chooses --temperature and --epsilon for --perturb. Give it with that alone."
+        )
+    network = nn.load(
+        model,
+        weights=weights or (),
+        classes=classes.split(",") if classes else None,
+        image_size=image_size,
+        mean=_numbers(mean, "--mean"),
+        std=_numbers(std, "--std"),
+        device=device,
+    )
+    reading = given(root=root, manifest=manifest, label_column=label_column, text_column=text_column)
+    everything, seen = rows_for(network, data, reading | given(units=unit_columns(units)))
+    check_output(output, [network.run.data.source if network.run and data is None else None])
+    note(everything.describe())
+    rows = limited_to(_chosen(everything, split, seen), limit)
+    options |= {"kind": kind, "batch_size": batch_size}
+    if policy is not None:
+        options |= _as_for(policy, network, kind)
+    elif perturb:
+        tuning = (
+            None
+            if tune_on is None
+            else limited_to(_tuning_rows(network, everything, rows, tune_on, seen), limit)
+        )
+        options["perturb"] = [_perturbation(name, network, everything, tuning, options) for name in perturb]
+        options = {name: value for name, value in options.items() if name not in ("temperature", "epsilon")}
+    try:
+        result = network.infer(rows.without_labels() if no_labels else rows, seed=seed, **options)
+    except RuntimeError as error:
+        raise InputError(
+            f"The model failed on these rows: {error}. Check --image-size and --mean, or lower --batch-size."
+        ) from error
+    write_predictions(result, output)
+    _report(result, output, json)
+
+
+def _numbers(text: str | None, flag: str) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError as error:
+        raise InputError(f"{flag} takes numbers with commas between, not {text!r}.") from error
+
+
+def _chosen(everything: "Dataset", split: str | None, seen: bool) -> "Dataset":
+    if split is None and len(everything.sizes) > 1:
+        raise InputError(f"Which rows? Pass --split with one of {listing([*everything.sizes, 'all'])}.")
+    rows = everything[split or "all"]
+    if seen and "train" in rows.sizes:
+        warn("The model was trained on rows among these. A policy fitted on them will not hold on new rows.")
+    return rows
+
+
+def _as_for(path: Path, network: "Model", kind: str) -> dict[str, Any]:
+    from abstain.nn.selective import SelectiveModel
+    from abstain.policy.policy import Policy
+
+    return SelectiveModel(network, Policy.load(path), kind=kind).options
+
+
+def _tuning_rows(
+    network: "Model", everything: "Dataset", rows: "Dataset", source: str, seen: bool
+) -> "Dataset":
+    from abstain.nn.selection import rows_for
+    from abstain.nn.settings import SPLITS
+
+    tuning = everything[source] if source in SPLITS else rows_for(network, source, {})[0]
+    if tuning.fingerprint == rows.fingerprint and set(tuning.positions.tolist()) & set(
+        rows.positions.tolist()
+    ):
+        raise InputError(
+            "--tune-on needs other rows than those to be scored: a score tuned on them flatters them."
+        )
+    if seen and source == "train":
+        warn("The model has seen its training rows, so they tune poorly. Prefer --tune-on tune.")
+    return tuning
+
+
+def _perturbation(
+    name: str, network: "Model", everything: "Dataset", tuning: "Dataset | None", options: dict[str, Any]
+) -> "Perturbation":
+    import dataclasses
+
+    from abstain import nn
+
+    if name == "mahalanobis":
+        if len(network.members) > 1 or "train" not in everything.sizes:
+            raise InputError("--perturb mahalanobis takes one model, and data with a train split to fit on.")
+        features = options.get("features", False)
+        training = network.infer(everything["train"], features=features, kind=options["kind"])
+        chosen = nn.Perturbation.mahalanobis(training, "features" if features else "logits")
+    else:
+        chosen = nn.Perturbation(name)
+    if tuning is None:
+        return dataclasses.replace(
+            chosen, **{key: options[key] for key in ("temperature", "epsilon") if key in options}
+        )
+    loader, features = network.loader(tuning, options["batch_size"]), options.get("features", False)
+    chosen = nn.tune_perturbation(network, loader, chosen, kind=options["kind"], features=features).best
+    note(
+        f"Tuned {chosen.column} on {len(tuning):,} rows: --temperature {chosen.temperature:g} "
+        f"--epsilon {chosen.epsilon:g}"
+    )
+    return chosen
+
+
+def _report(result: "Predictions", output: Path, json: bool) -> None:
+    from abstain.wording import count, percent
+
+    labelled = result[result.labelled] if result.labelled.any() else None
+    accuracy = None if labelled is None else 1 - float(labelled.errors.mean())
+    if result.invalid.any():
+        warn(
+            f"The model gave NaN on {count(int(result.invalid.sum()), 'row')}, first "
+            f"{result.describe_row(int(result.invalid.argmax()))}."
+        )
+    if json:
+        sizes = {"rows": len(result), "classes": result.class_values, "members": result.n_members}
+        print_json(sizes | {"accuracy": accuracy, "scores": list(result.scores), "model_id": result.model_id})
+        return
+    parts = [count(len(result), "row"), count(result.n_classes, "class", "classes")]
+    parts += [count(result.n_members, "member")] if result.n_members > 1 else []
+    parts += ["no labels" if accuracy is None else f"accuracy {percent(accuracy)}"]
+    say(f"Saved {output}: {', '.join(parts)}.")
+    if result.scores:
+        say(f"Scores made by the network: {', '.join(result.scores)}.")

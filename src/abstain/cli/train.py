@@ -1,0 +1,170 @@
+"""abstain train"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from abstain.cli.output import JsonFlag, note, print_json, say
+from abstain.errors import InputError, require_extra
+
+if TYPE_CHECKING:
+    from abstain.nn import Model
+
+RootOption = Annotated[
+    Path | None, typer.Option(help="The folder that holds, or will hold, a named data set.")
+]
+ManifestOption = Annotated[
+    Path | None, typer.Option(help="A table with a row an image: file, label, split, patient.")
+]
+LabelColumnOption = Annotated[str | None, typer.Option(help="The column of labels in the manifest or table.")]
+TextColumnOption = Annotated[str | None, typer.Option(help="The column of text in the table.")]
+UnitsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="A column, such as the patient, that keeps rows in one split. Repeatable; 'none' for none."
+    ),
+]
+LimitOption = Annotated[int | None, typer.Option(min=1, help="Use at most this many rows of each split.")]
+DeviceOption = Annotated[
+    str | None, typer.Option(help="cpu, cuda, cuda:N or mps. By default the fastest there is.")
+]
+DATA_HELP = "cifar10, cifar100, svhn, fashion-mnist, an npz, a folder or zip of images, or a table of text."
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The options that the user set."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def unit_columns(units: list[str] | None) -> list[str] | None:
+    return [] if units == ["none"] else units or None
+
+
+def train(
+    data: Annotated[str, typer.Argument(help=DATA_HELP, show_default=False)],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", help="The checkpoint to write: NAME.safetensors.")
+    ],
+    preset: Annotated[
+        str,
+        typer.Option(
+            help="cpu, cpu-cifar, fine-tune, text, gini-cifar10, gini-cifar100, gini-svhn or degre."
+        ),
+    ] = "cpu",
+    method: Annotated[
+        str, typer.Option(help="cross_entropy, selectivenet, confidnet, deep_gamblers or sat.")
+    ] = "cross_entropy",
+    backbone: Annotated[
+        str | None,
+        typer.Option(
+            help="small, small-wide, vgg16-32px, resnet34-32px, densenet121-32px, timm:NAME or hf:NAME."
+        ),
+    ] = None,
+    pretrained: Annotated[
+        bool | None, typer.Option(help="Start from the backbone's published weights.")
+    ] = None,
+    members: Annotated[int | None, typer.Option(help="More than one makes a deep ensemble.")] = None,
+    dynamics: Annotated[
+        bool | None, typer.Option(help="Record training dynamics, for the score of that name.")
+    ] = None,
+    image_size: Annotated[int | None, typer.Option(help="The side that images are resized to.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Passes over the training rows.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Rows a step.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(help="The highest rate of the schedule.")] = None,
+    coverage: Annotated[float | None, typer.Option(help="SelectiveNet's target coverage.")] = None,
+    tune: Annotated[float | None, typer.Option(help="The share of rows held out for tuning.")] = None,
+    validation: Annotated[float | None, typer.Option(help="The share held out for abstain fit.")] = None,
+    test: Annotated[float | None, typer.Option(help="The share held out for testing.")] = None,
+    resplit: Annotated[bool | None, typer.Option("--resplit", help="Ignore the data's own splits.")] = None,
+    root: RootOption = None,
+    manifest: ManifestOption = None,
+    label_column: LabelColumnOption = None,
+    text_column: TextColumnOption = None,
+    units: UnitsOption = None,
+    limit: LimitOption = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="NAME=VALUE", help="Any other setting, as in recipe.mirror=true. Repeatable."
+        ),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Seed of the weights and the batches.")] = None,
+    device: DeviceOption = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Start afresh, replacing another run.")
+    ] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Train a classifier, or a method with its own reject score. Run it again to resume after a kill."""
+    require_extra("torch", "torch", purpose="abstain train")
+    from abstain import nn
+
+    if coverage is not None and method != "selectivenet":
+        raise InputError(
+            "--coverage goes with --method selectivenet. Otherwise abstain fit sets the coverage."
+        )
+    reading = given(
+        root=root, manifest=manifest, label_column=label_column, text_column=text_column, limit=limit
+    )
+    splitting = given(units=unit_columns(units), tune=tune, validation=validation, test=test, resplit=resplit)
+    run = nn.preset(
+        preset,
+        {"source": data, **reading, **splitting},
+        given(name=method, coverage=coverage),
+        recipe=given(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate),
+        **given(backbone=backbone, pretrained=pretrained, members=members, dynamics=dynamics),
+        **given(image_size=image_size, seed=seed),
+    ).replace(**_parsed(settings or []))
+    rows = nn.load_data(run.data)
+    note(rows.describe())
+    if output.is_file() and not overwrite:
+        note(f"{output} exists: checking that it is this run.")
+    model = nn.train(run, output, data=rows, device=device, overwrite=overwrite)
+    _report(model, output, rows.sizes, json)
+
+
+def _parsed(settings: list[str]) -> dict[str, Any]:
+    """recipe.epochs=3 as {"recipe": {"epochs": 3}}. A value that is not JSON is text."""
+    import msgspec
+
+    changes: dict[str, Any] = {}
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        section, _, field = name.rpartition(".")
+        if not equals or not isinstance(changes.get(section, {}), dict):
+            raise InputError(f"--set takes NAME=VALUE, as in recipe.mirror=true, not {setting!r}.")
+        try:
+            value = msgspec.json.decode(text)
+        except msgspec.DecodeError:
+            value = text
+        (changes.setdefault(section, {}) if section else changes)[field] = value
+    return changes
+
+
+def _report(model: "Model", output: Path, sizes: dict[str, int], json: bool) -> None:
+    import shlex
+
+    import msgspec
+
+    from abstain.wording import percent
+
+    assert model.run is not None
+    if json:
+        facts = {
+            "checkpoint": str(output),
+            "model_id": model.model_id,
+            "classes": model.classes,
+            "rows": sizes,
+        }
+        print_json(facts | msgspec.to_builtins({"run": model.run, "history": model.history}))
+        return
+    last = {epoch.member: epoch for epoch in model.history if epoch.stage == "classifier"}
+    for member, epoch in last.items():
+        say(
+            f"Member {member + 1}: loss {epoch.loss:.3f} and training accuracy "
+            f"{percent(epoch.accuracy)} in epoch {epoch.epoch}."
+        )
+    say(f"Saved {output}, model id {model.model_id}.")
+    if held_out := [name for name in ("validation", "test") if name in sizes]:
+        say(f"Next: abstain infer {shlex.quote(str(output))} --split {held_out[0]} -o {held_out[0]}.npz")

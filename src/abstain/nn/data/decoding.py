@@ -1,0 +1,97 @@
+"""One image file to pixels. Nothing is rescaled by its own content, so brightness means the same in all."""
+
+import io
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from abstain.errors import require_extra
+from abstain.nn.data.forms import ImageForm
+
+DICOM_HEAD = 132
+_HOUNSFIELD_RANGE = (-1024.0, 3071.0)
+
+
+def is_dicom(head: bytes) -> bool:
+    return head[128:DICOM_HEAD] == b"DICM"
+
+
+def decode(content: bytes, name: str, form: ImageForm) -> np.ndarray:
+    """(H, W, 1 or 3) at the form's size: uint8, or float32 in [0, 1] where the file has more than 8 bits."""
+    dicom = is_dicom(content) or name.lower().endswith((".dcm", ".dicom"))
+    image = _dicom(content) if dicom else _picture(content)
+    if (image.height, image.width) != form.size or form.crop is not None:
+        height, width = form.scaled_size(image.height, image.width)
+        image = image.resize((width, height), Image.Resampling[form.interpolation.upper()])
+    pixels = np.asarray(image)[form.centre(image.height, image.width)]
+    pixels = pixels.clip(0, 1) if image.mode == "F" else pixels.copy()
+    return pixels.reshape(*form.size, -1)
+
+
+def _picture(content: bytes) -> Image.Image:
+    image: Image.Image = Image.open(io.BytesIO(content))
+    if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
+        raise ValueError("it has several frames; save each as its own image")
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I") or image.mode == "F":
+        # Pillow's own conversion would clip everything over 255 to white.
+        top = 1 if image.mode == "F" else 65535
+        values = np.asarray(image, dtype=np.float32)
+        if not (values.min() >= 0 and values.max() <= top):
+            raise ValueError(f"its values run from {values.min():g} to {values.max():g}, outside 0 to {top}")
+        return Image.fromarray(values / np.float32(top))
+    return image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
+
+
+def _read_dicom(content: bytes, **options: Any) -> Any:
+    require_extra("torch", "pydicom", purpose="DICOM")
+    import pydicom
+
+    return pydicom.dcmread(io.BytesIO(content), force=True, **options)
+
+
+def dicom_patient(content: bytes) -> str:
+    return str(_read_dicom(content, stop_before_pixels=True).get("PatientID") or "")
+
+
+def _dicom(content: bytes) -> Image.Image:
+    """As a viewer shows it: through the file's window if it has one, else over all that its bits can hold."""
+    file = _read_dicom(content)
+    from pydicom import pixels
+
+    if int(file.get("NumberOfFrames") or 1) > 1:
+        raise ValueError("it has several frames; save each as its own image")
+    stored, bits = file.pixel_array, int(file.BitsStored)
+    if file.PhotometricInterpretation == "PALETTE COLOR":
+        stored = pixels.apply_color_lut(stored, file)[..., :3]
+        bits = 8 * stored.itemsize
+    if stored.ndim == 3:
+        return Image.fromarray((stored >> max(bits - 8, 0)).astype(np.uint8))
+    values = pixels.apply_modality_lut(stored, file).astype(np.float64)
+    if file.get("WindowCenter") is not None and file.get("WindowWidth") is not None:
+        shown = _windowed(values, file)
+    elif file.get("VOILUTSequence"):
+        shown = pixels.apply_voi(values.astype(np.int64), file) / (
+            2 ** file.VOILUTSequence[0].LUTDescriptor[2] - 1
+        )
+    else:
+        ends = np.array([0, 2**bits - 1]) - (2 ** (bits - 1) if file.PixelRepresentation else 0)
+        low, high = sorted(pixels.apply_modality_lut(ends, file).tolist())
+        low, high = _HOUNSFIELD_RANGE if file.get("Modality") == "CT" else (low, high)
+        shown = (values - low) / (high - low)
+    shown = shown.clip(0, 1).astype(np.float32)
+    return Image.fromarray(1 - shown if file.PhotometricInterpretation == "MONOCHROME1" else shown)
+
+
+def _windowed(values: np.ndarray, file: Any) -> np.ndarray:
+    """The standard's three window functions. pydicom's give a range that depends on the file, not [0, 1]."""
+    centre, width = (float(np.ravel(file.get(name))[0]) for name in ("WindowCenter", "WindowWidth"))
+    function = file.get("VOILUTFunction") or "LINEAR"
+    if not width > 0:
+        raise ValueError(f"its window has the width {width:g}")
+    if function == "SIGMOID":
+        return (1 + np.tanh(2 * (values - centre) / width)) / 2
+    if function == "LINEAR":
+        centre, width = centre - 0.5, max(width - 1, 1e-9)
+    return (values - centre) / width + 0.5

@@ -1,0 +1,182 @@
+"""Which images a folder or a zip holds, with their labels, splits and patients."""
+
+import io
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from abstain.errors import InputError, MissingExtra, listing, warn
+from abstain.nn.data import decoding
+from abstain.nn.data.dataset import SPLIT_NAMES, Dataset
+from abstain.nn.data.files import ImageFiles, Tree
+from abstain.nn.data.splits import linked_units
+from abstain.nn.data.tables import LABEL_COLUMNS, Table, as_table, read_rows
+from abstain.nn.settings import Data
+from abstain.wording import count
+
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".jp2")
+_DICOM = (".dcm", ".dicom")
+_FILE_COLUMNS = ("file", "filename", "file_name", "path", "image", "image_id", "image_path", "id")
+
+
+def read_folder(path: Path, data: Data) -> Dataset:
+    """[split/]class/.../image, or whatever a manifest says."""
+    tree = Tree(path)
+    names = [name for name in tree.names if _is_image(tree, name)]
+    if not names:
+        raise InputError(f"{path} holds no images. The kinds read are {' '.join(_PICTURES)} and DICOM.")
+    top = _common_folder(names)
+    manifest = _manifest(tree, data)
+    if manifest is not None:
+        names = _listed(manifest, names)
+    elif data.label_column or data.units:
+        raise InputError(
+            f"{path} has no manifest, so it has no columns to name. Pass manifest= (--manifest)."
+        )
+    splits, labels = map(list, zip(*(_place(name.removeprefix(top)) for name in names), strict=True))
+    unit_columns = []
+    if manifest is not None:
+        splits, unit_columns = manifest.splits(data) or splits, manifest.unit_columns(data)
+        if (stated := manifest.find(data.label_column, LABEL_COLUMNS)) is not None:
+            labels = labels if _folders_name(stated, labels) else stated
+    elif answers := _imagenet_answers(tree):
+        names, splits, labels = _as_imagenet(names, splits, labels, answers)
+    if data.units is None and any(patients := [_patient(tree, name) for name in names]):
+        unit_columns.append(patients)
+    return Dataset.of(
+        path.name or str(path), ImageFiles(tree, names), names, labels, splits, linked_units(unit_columns)
+    )
+
+
+def _is_image(tree: Tree, name: str) -> bool:
+    # Scanners name DICOM files by a number or a dotted UID, with no ending.
+    known = name.lower().endswith(_PICTURES + _DICOM)
+    return known or (
+        not name.endswith("DICOMDIR") and decoding.is_dicom(tree.read(name, decoding.DICOM_HEAD))
+    )
+
+
+def _patient(tree: Tree, name: str) -> str:
+    try:
+        return "" if name.lower().endswith(_PICTURES) else decoding.dicom_patient(tree.read(name))
+    except MissingExtra:
+        raise
+    except Exception:  # A damaged file is named, with all the others, when its pixels are read.
+        return ""
+
+
+def _common_folder(names: Sequence[str]) -> str:
+    """The wrapping folders that say nothing about any image."""
+    shared = posixpath.commonpath(
+        [posixpath.dirname(names[0]).lstrip("/"), posixpath.dirname(names[-1]).lstrip("/")]
+    )
+    parts = shared.split("/") if shared else []
+    kept = next((at for at, part in enumerate(parts) if part.lower() in SPLIT_NAMES), len(parts))
+    return "".join(f"{part}/" for part in parts[:kept])
+
+
+def _place(name: str) -> tuple[str, str]:
+    """The split and the class that a file's folders name."""
+    folders = name.split("/")[:-1]
+    split = SPLIT_NAMES[folders.pop(0).lower()] if folders and folders[0].lower() in SPLIT_NAMES else ""
+    return split, folders[0] if folders else ""
+
+
+def _folders_name(labels: Sequence[str], folders: Sequence[str]) -> bool:
+    """Whether the labels are 0, 1, ... for the class folders in order, which then make better names."""
+    numbers = {folder: str(number) for number, folder in enumerate(sorted(set(folders)))}
+    return "" not in numbers and all(
+        numbers[folder] == label for folder, label in zip(folders, labels, strict=True)
+    )
+
+
+def _manifest(tree: Tree, data: Data) -> Table | None:
+    if data.manifest is not None:
+        if not Path(data.manifest).is_file():
+            raise InputError(f"There is no manifest {data.manifest}. Check its path.")
+        name, content = data.manifest, Path(data.manifest).read_bytes()
+    elif found := [name for name in tree.names if posixpath.basename(name).lower() == "manifest.csv"]:
+        if len(found) > 1:
+            raise InputError(
+                f"{tree.path} has the manifests {listing(found)}. Name one with manifest= (--manifest)."
+            )
+        name, content = found[0], tree.read(found[0])
+    else:
+        return None
+    header, *rows = read_rows(content, name)
+    if not rows:
+        raise InputError(f"{name} lists no images.")
+    return as_table(name, header, rows)
+
+
+def _listed(manifest: Table, names: Sequence[str]) -> list[str]:
+    """The file of each row, by its path or any tail of it, with or without the ending."""
+    listed = manifest.find(None, _FILE_COLUMNS)
+    if listed is None:
+        raise InputError(f"{manifest.name} needs a column 'file'. It has {listing(manifest.columns)}.")
+    tails = defaultdict(set)
+    for name in names:
+        parts = name.split("/")
+        for tail in ("/".join(parts[start:]) for start in range(len(parts))):
+            tails[tail].add(name)
+            tails[posixpath.splitext(tail)[0]].add(name)
+    found: dict[str, int] = {}
+    for row, entry in enumerate(listed, 1):
+        wanted = posixpath.normpath(entry.replace("\\", "/"))
+        matches = {wanted} if wanted in tails[wanted] else tails[wanted]
+        if len(matches) != 1:
+            fault = f"could be {listing(sorted(matches), 3)}" if matches else "is not among the images"
+            raise InputError(
+                f"Row {row:,} of {manifest.name}, {entry!r}, {fault}. Give its path inside the folder."
+            )
+        if found.setdefault(*matches, row) != row:
+            raise InputError(f"Row {row:,} of {manifest.name} lists {entry!r} again. Keep one row an image.")
+    if len(found) < len(names):
+        warn(f"Left out {count(len(names) - len(found), 'image')} that {manifest.name} does not list.")
+    return list(found)
+
+
+def _imagenet_answers(tree: Tree) -> dict[str, str]:
+    """The class of each validation image, by the file's stem, from the answer key of (Tiny)ImageNet."""
+    wanted = (
+        "val_annotations.txt",
+        "LOC_val_solution.csv",
+        "ILSVRC2012_validation_ground_truth.txt",
+        "meta.mat",
+    )
+    found = {posixpath.basename(name): name for name in tree.names if name.endswith(wanted)}
+    tiny, kaggle, devkit, meta = (found.get(name) for name in wanted)
+    try:
+        if tiny:
+            return {Path(row[0]).stem: row[1] for row in read_rows(tree.read(tiny), tiny)}
+        if kaggle:
+            return {row[0]: row[1].split()[0] for row in read_rows(tree.read(kaggle), kaggle)[1:]}
+        if devkit and meta:
+            from scipy.io import loadmat
+
+            synsets = loadmat(io.BytesIO(tree.read(meta)), squeeze_me=True)["synsets"]
+            classes = {int(synset["ILSVRC2012_ID"]): str(synset["WNID"]) for synset in synsets}
+            numbers = tree.read(devkit).split()
+            return {
+                f"ILSVRC2012_val_{row:08d}": classes[int(number)] for row, number in enumerate(numbers, 1)
+            }
+    except (ValueError, LookupError) as error:
+        raise InputError(
+            f"Cannot read the answers in {tiny or kaggle or devkit}: {error}. Unpack it again."
+        ) from error
+    return {}
+
+
+def _as_imagenet(
+    names: list[str], splits: list[str], labels: list[str], answers: dict[str, str]
+) -> tuple[list[str], list[str], list[str]]:
+    """The test images have no public labels, so the validation images stand in, as in every paper."""
+    classes, rows = set(answers.values()) | set(labels), []
+    for name, split in zip(names, splits, strict=True):
+        stem = posixpath.splitext(posixpath.basename(name))[0]
+        if stem in answers:
+            rows.append((name, "test", answers[stem]))
+        elif split != "test" and (synset := stem.partition("_")[0]) in classes:
+            rows.append((name, "train", synset))
+    return [row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows]

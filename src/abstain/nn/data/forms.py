@@ -1,0 +1,110 @@
+"""How a model wants its input. A checkpoint stores this, so that new rows are prepared as the old were."""
+
+from functools import cache
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from abstain.errors import InputError, require_extra
+
+_LUMINANCE = (0.299, 0.587, 0.114)
+
+
+class ImageForm(msgspec.Struct, frozen=True, tag="image"):
+    """Pixels in [0, 1] are resized, then normalised with one mean and std a channel.
+
+    Attributes:
+        crop: Keep the aspect, and take a centre of this share of the shorter side. None squeezes the whole
+            image in, so that nothing at its edge is lost.
+    """
+
+    size: tuple[int, int]
+    mean: tuple[float, ...] = (0.0, 0.0, 0.0)
+    std: tuple[float, ...] = (1.0, 1.0, 1.0)
+    crop: float | None = None
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+
+    def __post_init__(self) -> None:
+        if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or not min(self.std) > 0:
+            raise InputError(
+                "mean and std take one number each for grey or three for colour, with std over 0."
+            )
+        if min(self.size) < 1 or not 0 < (1 if self.crop is None else self.crop) <= 1:
+            raise InputError(f"Images cannot have the size {self.size} with the crop {self.crop}.")
+
+    def scaled_size(self, height: int, width: int) -> tuple[int, int]:
+        """The size to resize to, before `centre`."""
+        if self.crop is None:
+            return self.size
+        high, wide = (int(side / self.crop) for side in self.size)
+        if height * wide <= width * high:
+            return high, high * width // height
+        return wide * height // width, wide
+
+    def centre(self, height: int, width: int) -> tuple[slice, slice]:
+        top, left = round((height - self.size[0]) / 2), round((width - self.size[1]) / 2)
+        return slice(top, top + self.size[0]), slice(left, left + self.size[1])
+
+    def pixels(self, images: np.ndarray, device: torch.device) -> Tensor:
+        """(n, H, W, C) arrays as (n, C, H, W) in [0, 1], channels last in memory."""
+        images = images if images.dtype == np.uint8 else to_unit_range(images)
+        pixels = torch.from_numpy(images).to(device).permute(0, 3, 1, 2)
+        pixels = pixels.float().div_(255) if pixels.dtype == torch.uint8 else pixels
+        if pixels.shape[1] > len(self.mean):
+            pixels = (pixels * pixels.new_tensor(_LUMINANCE).view(1, 3, 1, 1)).sum(1, keepdim=True)
+        if pixels.shape[2:] != self.size:
+            scaled = self.scaled_size(*pixels.shape[2:])
+            pixels = functional.interpolate(pixels, scaled, mode=self.interpolation, antialias=True).clamp_(
+                0, 1
+            )
+            rows, columns = self.centre(*scaled)
+            pixels = pixels[:, :, rows, columns]
+        return pixels
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        """Grey pixels widen to three channels here, if the model has three."""
+        mean, std = (pixels.new_tensor(values).view(1, -1, 1, 1) for values in (self.mean, self.std))
+        return (pixels - mean).div_(std).contiguous(memory_format=torch.channels_last)
+
+    def inputs(self, images: np.ndarray, device: torch.device) -> Tensor:
+        return self.normalise(self.pixels(images, device))
+
+
+class TextForm(msgspec.Struct, frozen=True, tag="text"):
+    """A Hugging Face tokenizer by name or folder, and the most tokens to keep."""
+
+    tokenizer: str
+    max_length: int = 512
+
+    def inputs(self, texts: list[str], device: torch.device) -> dict[str, Tensor]:
+        tokenizer = load_tokenizer(self.tokenizer)
+        longest = min(self.max_length, tokenizer.model_max_length)
+        tokens = tokenizer(texts, padding=True, truncation=True, max_length=longest, return_tensors="pt")
+        return {name: values.to(device) for name, values in tokens.items()}
+
+
+Form = ImageForm | TextForm
+
+
+def to_unit_range(images: np.ndarray) -> np.ndarray:
+    """Float32, with whole numbers divided by the largest that their type holds."""
+    if images.dtype.kind == "u":
+        return images.astype(np.float32) / np.float32(np.iinfo(images.dtype).max)
+    return images.astype(np.float32, copy=False)
+
+
+@cache
+def load_tokenizer(name: str) -> Any:
+    require_extra("text", "transformers", purpose="Text")
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot load the tokenizer {name!r}: {error}") from error
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return tokenizer

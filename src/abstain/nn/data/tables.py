@@ -1,0 +1,154 @@
+"""Tables of text: labelled documents, and the manifests of images. Every cell stays as it was written."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from abstain.errors import InputError, listing, unknown_name
+from abstain.nn.data.dataset import SPLIT_NAMES, Dataset
+from abstain.nn.data.splits import linked_units
+from abstain.nn.settings import Data
+
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
+LABEL_COLUMNS = ("label", "labels", "class", "target", "category")
+_TEXT_COLUMNS = ("text", "sentence", "document", "content")
+_UNIT_COLUMNS = ("patient", "patient_id", "patientid", "subject_id", "lesion_id", "unit", "duplicate_group")
+_LONGEST_CELL = 1 << 30
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: dict[str, list[str]]
+
+    def find(self, chosen: str | None, usual: Sequence[str] = ()) -> list[str] | None:
+        """The chosen column, which must exist, or else the first with a usual name."""
+        if chosen is not None:
+            if chosen not in self.columns:
+                raise unknown_name(f"column in {self.name} called", chosen, self.columns)
+            return self.columns[chosen]
+        named = {_plain(name): values for name, values in self.columns.items()}
+        return next((named[name] for name in usual if name in named), None)
+
+    def splits(self, data: Data) -> list[str] | None:
+        if (values := self.find(None, ["split"])) is None:
+            return None
+        if unknown := sorted({value for value in values if value and _plain(value) not in SPLIT_NAMES}):
+            if data.resplit:
+                return None
+            raise InputError(
+                f"The split column of {self.name} holds {listing(unknown)}. Use train, tune, validation and "
+                "test, or ignore the column with resplit=True (--resplit)."
+            )
+        return [SPLIT_NAMES.get(_plain(value), "") for value in values]
+
+    def unit_columns(self, data: Data) -> list[list[str]]:
+        usual = [self.find(None, [name]) for name in _UNIT_COLUMNS]
+        return [column for column in (usual if data.units is None else map(self.find, data.units)) if column]
+
+
+def _plain(name: str) -> str:
+    return name.strip().lower().replace(" ", "_")
+
+
+def read_rows(content: bytes, name: str) -> list[list[str]]:
+    """The cells of a CSV, TSV, Parquet or JSON Lines file, the header first if it has one."""
+    if name.lower().endswith((".parquet", ".jsonl")):
+        import polars as pl
+
+        try:
+            frame = pl.read_parquet(content) if name.lower().endswith(".parquet") else pl.read_ndjson(content)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"Cannot read {name}: {error}") from error
+        return [frame.columns, *(["" if cell is None else str(cell) for cell in row] for row in frame.rows())]
+    try:
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from error
+    first = text.partition("\n")[0]
+    tabs = "\t" in first or name.lower().endswith(".tsv")
+    rows = _cells(text, "\t" if tabs else max(",;", key=first.count), name)
+    if not rows:
+        raise InputError(f"{name} is empty.")
+    for number, row in enumerate(rows, 1):
+        if len(row) != len(rows[0]):
+            raise InputError(
+                f"Row {number:,} of {name} has {len(row)} cells, but the first has {len(rows[0])}."
+            )
+    return rows
+
+
+def _cells(text: str, delimiter: str, name: str) -> list[list[str]]:
+    def parse(**options: Any) -> list[list[str]]:
+        return [
+            row for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, **options) if row
+        ]
+
+    limit = csv.field_size_limit(_LONGEST_CELL)
+    try:
+        if delimiter == "\t":
+            # Most TSV files quote nothing, and a sentence may open with a quotation mark.
+            bare = parse(quoting=csv.QUOTE_NONE)
+            opened = [cell for row in bare for cell in row if cell.startswith('"')]
+            if len({len(row) for row in bare}) == 1 and not all(cell.endswith('"') for cell in opened):
+                return bare
+        return parse(strict=True)
+    except csv.Error as error:
+        if delimiter == "\t":
+            return bare
+        raise InputError(f"Cannot read {name}: {error}. Check its quotation marks.") from error
+    finally:
+        csv.field_size_limit(limit)
+
+
+def as_table(name: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    if repeated := [title for title, times in Counter(header).items() if times > 1]:
+        raise InputError(f"{name} has several columns called {listing(repeated)}. Rename them.")
+    return Table(name, {title: [row[at] for row in rows] for at, title in enumerate(header)})
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    texts: Sequence[str]
+
+    def read(self, batches: Iterable[np.ndarray], form: Any) -> Iterator[list[str]]:
+        return ([self.texts[position] for position in positions] for positions in batches)
+
+
+def read_texts(path: Path, data: Data) -> Dataset:
+    """A table with a column of text. With no header, the columns are called 0, 1 and so on."""
+    rows = read_rows(path.read_bytes(), path.name)
+    usual = {*_TEXT_COLUMNS, *LABEL_COLUMNS}
+    headed = any(
+        _plain(cell) in usual or (cell == data.text_column and not cell.isdigit()) for cell in rows[0]
+    )
+    # A first row is data if one of its cells, the label, comes again below.
+    if headed or not any(cell == row[at] for row in rows[1:] for at, cell in enumerate(rows[0])):
+        table = as_table(path.name, rows[0], rows[1:])
+    else:
+        table = as_table(path.name, [str(at) for at in range(len(rows[0]))], rows)
+    texts, labels = table.find(data.text_column, _TEXT_COLUMNS), table.find(data.label_column, LABEL_COLUMNS)
+    ids = table.find(None, ["id"])
+    others = [
+        column for column in table.columns.values() if all(column is not c for c in (texts, labels, ids))
+    ]
+    if texts is None:
+        if not others or len(others) > (2 if labels is None else 1):
+            raise InputError(
+                f"Which column of {path.name} holds the text? It has {listing(table.columns)}. "
+                "Name it with text_column= (--text-column)."
+            )
+        texts = max(others, key=lambda column: sum(map(len, column)))
+    if labels is None and ids is None and len(table.columns) == 2:
+        (other,) = (column for column in table.columns.values() if column is not texts)
+        labels = other if len(set(other)) < len(other) else None
+    units = linked_units(table.unit_columns(data))
+    return Dataset.of(
+        path.name, Texts(texts), ids or np.arange(len(texts)), labels, table.splits(data), units
+    )

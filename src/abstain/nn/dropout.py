@@ -1,0 +1,76 @@
+"""Dropout, and nothing else, switched on in a model that is in eval mode."""
+
+import inspect
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+_DROPOUT_FUNCTIONS = {
+    functional.dropout,
+    functional.dropout1d,
+    functional.dropout2d,
+    functional.dropout3d,
+    functional.alpha_dropout,
+    functional.feature_alpha_dropout,
+}
+_DROPOUT_NAME = re.compile(r"dropout|_drop$", re.IGNORECASE)
+
+
+def dropout_users(model: nn.Module) -> list[nn.Module]:
+    """The modules whose own mode decides some dropout.
+
+    Besides dropout layers, these are the ones that name it among their attributes or in their code:
+    attention and recurrent layers pass a rate on only while they are training.
+    """
+    return [
+        module
+        for module in model.modules()
+        if not hasattr(module, "running_mean") and any(map(_DROPOUT_NAME.search, _names(module)))
+    ]
+
+
+def _names(module: nn.Module) -> Iterator[str]:
+    yield getattr(module, "original_name", type(module).__name__)
+    yield from (name for name, value in vars(module).items() if isinstance(value, float) and value > 0)
+    if isinstance(module, nn.TransformerEncoderLayer) or hasattr(module, "fused_attn"):
+        yield "dropout"
+    for kind in type(module).__mro__:
+        for name, method in vars(kind).items():
+            if inspect.isfunction(method) and name != "__init__" and kind is not nn.Module:
+                used = getattr(getattr(inspect.unwrap(method), "__code__", None), "co_names", ())
+                yield from used if "training" in used else ()
+
+
+class _OnlyDropout(TorchFunctionMode):
+    """Catches functional calls wherever they are written: dropout runs, batch statistics stay fixed."""
+
+    def __init__(self, rate: float | None) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        if func in _DROPOUT_FUNCTIONS:
+            kwargs |= {"training": True, "inplace": False} | ({} if self.rate is None else {"p": self.rate})
+        elif func is functional.batch_norm and args[1] is not None:
+            kwargs["training"] = False
+        return func(*args, **kwargs)
+
+
+@contextmanager
+def dropout_on(users: Sequence[nn.Module], rate: float | None) -> Iterator[None]:
+    """`rate` replaces that of every dropout layer and call."""
+    try:
+        for module in users:
+            module.training = True
+        with _OnlyDropout(rate), torch.no_grad():
+            yield
+    finally:
+        for module in users:
+            module.training = False

@@ -1,0 +1,169 @@
+"""Networks together with the way their input is prepared: what `train` and `load` return."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import numpy as np
+import torch
+from torch import nn
+
+from abstain.errors import InputError, listing
+from abstain.nn.borrowing import weights_id
+from abstain.nn.data import Dataset
+from abstain.nn.data.forms import Form, ImageForm, TextForm
+from abstain.nn.data.tables import Texts
+from abstain.nn.devices import CPU, device_of
+from abstain.nn.dynamics import Dynamics
+from abstain.nn.inference import infer
+from abstain.nn.settings import Run
+from abstain.predictions import Predictions
+from abstain.predictions import classes as coding
+from abstain.predictions.classes import NO_CLASS, ClassName
+
+_PIXELS_A_BATCH = 128 * 32 * 32
+_TEXTS_A_BATCH = 32
+_ACCELERATOR_FACTOR = 8
+
+
+class Epoch(msgspec.Struct, frozen=True):
+    """One line of a run's history. Loss and accuracy are of the training batches as they were seen."""
+
+    member: int
+    stage: str
+    epoch: int
+    loss: float
+    accuracy: float
+    tune_loss: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Loader:
+    """Batches of (inputs, labels) in the rows' order, as often as it is iterated."""
+
+    rows: Dataset
+    labels: np.ndarray | None
+    form: Form
+    batch_size: int
+    device: torch.device
+
+    def __len__(self) -> int:
+        return -(-len(self.rows) // self.batch_size)
+
+    def __iter__(self) -> Iterator[tuple[Any, torch.Tensor | None]]:
+        cuts = [slice(start, start + self.batch_size) for start in range(0, len(self.rows), self.batch_size)]
+        items = self.rows.store.read((self.rows.positions[cut] for cut in cuts), self.form)
+        for cut, batch in zip(cuts, items, strict=True):
+            yield (
+                self.form.inputs(batch, self.device),
+                None if self.labels is None else torch.tensor(self.labels[cut]),
+            )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """One network or an ensemble, ready for the rows of `abstain.nn.load_data`.
+
+    Attributes:
+        members: Plain modules that return the classes' logits.
+        form: How images or text are prepared for them.
+        run, history, data_fingerprint, dynamics: Of a model that abstain trained.
+    """
+
+    members: tuple[nn.Module, ...]
+    form: Form
+    classes: tuple[ClassName, ...] | None = None
+    run: Run | None = None
+    history: tuple[Epoch, ...] = ()
+    data_fingerprint: str | None = None
+    dynamics: Dynamics | None = None
+
+    def __repr__(self) -> str:
+        return f"Model({self.model_id}, members={len(self.members)})"
+
+    @cached_property
+    def model_id(self) -> str:
+        """A digest of the weights; then, unless they came with the form, "+" and a digest of that."""
+        prepared = "" if self.run else "+" + hashlib.sha256(msgspec.json.encode(self.form)).hexdigest()[:6]
+        return weights_id(self.members) + prepared
+
+    def first(self, members: int) -> "Model":
+        """The ensemble of the first members, which is what a run with that many would have trained."""
+        if not 1 <= members <= len(self.members):
+            raise InputError(f"The model has {len(self.members)} members, so it has no first {members}.")
+        return replace(
+            self,
+            members=self.members[:members],
+            run=self.run and self.run.replace(members=members),
+            history=tuple(epoch for epoch in self.history if epoch.member < members),
+            dynamics=self.dynamics and self.dynamics.first(members),
+        )
+
+    def loader(self, rows: Dataset, batch_size: int | None = None) -> Loader:
+        """The rows as batches, labelled with this model's columns."""
+        if not isinstance(rows, Dataset):
+            raise InputError(
+                "Give rows from abstain.nn.load_data. For your own loader, call abstain.nn.infer."
+            )
+        require_form(rows, self.form)
+        device = device_of(self.members[0]) or CPU
+        if batch_size is None:
+            batch_size = _TEXTS_A_BATCH
+            if isinstance(self.form, ImageForm):
+                batch_size = max(_PIXELS_A_BATCH // int(np.prod(self.form.size)), 8)
+                batch_size *= 1 if device == CPU else _ACCELERATOR_FACTOR
+        if batch_size < 1:
+            raise InputError(f"batch_size must be at least 1, not {batch_size}.")
+        return Loader(rows, self._columns(rows), self.form, batch_size, device)
+
+    def _columns(self, rows: Dataset) -> np.ndarray | None:
+        """By name. A model without names takes whole numbers as columns, and names in sorted order."""
+        used = np.unique(rows.labels[rows.labels != NO_CLASS])
+        if not len(used):
+            return None
+        values = np.array(rows.classes, dtype=object)[used]
+        columns = np.full(len(rows.classes) + 1, NO_CLASS)
+        if self.classes is None:
+            columns[used] = values if isinstance(values[0], int) else used
+        else:
+            try:
+                columns[used] = coding.encode(values, self.classes, len(self.classes), "labels")
+            except InputError as error:
+                raise InputError(
+                    f"The labels of {rows.name} are {listing(values)}, but the model's classes are "
+                    f"{listing(self.classes)}. Use the model's names, or leave the labels out (--no-labels)."
+                ) from error
+        return columns[rows.labels]
+
+    def infer(self, rows: Dataset, *, batch_size: int | None = None, **options: Any) -> Predictions:
+        """`abstain.nn.infer`, with its options, on these rows. Adds their ids and units."""
+        data = self.infer_batches(self.loader(rows, batch_size), **options)
+        if self.classes is None and data.labels is not None and not isinstance(rows.classes[0], int):
+            if len(rows.classes) != data.n_classes:
+                raise InputError(
+                    f"{rows.name} has {len(rows.classes)} classes and the model {data.n_classes}, so "
+                    "they cannot be "
+                    "matched. Name the model's with classes= (--classes), or leave the labels out "
+                    "(--no-labels)."
+                )
+            data = data.replace(classes=rows.classes)
+        return data.replace(ids=rows.unique_ids, units=rows.units)
+
+    def infer_batches(self, loader: Any, *, features: bool | str = False, **options: Any) -> Predictions:
+        """The same, on batches that are already prepared."""
+        dynamics = None if isinstance(features, str) else self.dynamics
+        options = {"classes": self.classes, "model_id": self.model_id} | options
+        data = infer(self.members, loader, features=features or dynamics is not None, **options)
+        data = data if dynamics is None else dynamics.added_to(data)
+        return data if features else data.replace(features=None)
+
+
+def require_form(rows: Dataset, form: Form) -> None:
+    text = isinstance(rows.store, Texts)
+    if text != isinstance(form, TextForm):
+        has, wants = ("text", "images") if text else ("images", "text")
+        advice = " For a table of images, name their folder and pass the table as --manifest." if text else ""
+        raise InputError(f"{rows.name} holds {has}, but the model takes {wants}.{advice}")

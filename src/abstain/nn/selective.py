@@ -1,0 +1,100 @@
+"""A model and its policy as one call."""
+
+from typing import Any
+
+from abstain.decisions import Decisions
+from abstain.errors import InputError, listing
+from abstain.nn.batches import Unpack
+from abstain.nn.borrowing import members_of, weights_id
+from abstain.nn.data import Dataset
+from abstain.nn.inference import GRADIENT_NORM, infer
+from abstain.nn.model import Model
+from abstain.nn.perturbation import Perturbation
+from abstain.policy.policy import Policy
+from abstain.predictions import Predictions
+from abstain.predictions.arrays import as_column
+
+
+def options_for(policy: Policy) -> dict[str, Any]:
+    """The options of `infer` that make outputs and scores as those that the policy was fitted on."""
+    inputs = policy.inputs
+    if inputs.kind in ("confidence", "predicted") or inputs.prediction == "stated":
+        raise InputError(
+            "This policy was fitted on stated predictions, not on a network's own. Use policy.apply."
+        )
+    made = {column: inputs.provenance.get(column, {}) for column in inputs.score_columns}
+    if foreign := [column for column, how in made.items() if not how.keys() & {"perturb", "made_by"}]:
+        raise InputError(
+            f"This policy reads the score {listing(foreign)}, which no network made. Use policy.apply."
+        )
+    outputs = inputs.provenance.get("outputs", {})
+    return {
+        "features": outputs.get("features", inputs.needs_features),
+        "dropout_passes": outputs.get("dropout_passes", 0),
+        "dropout_rate": outputs.get("dropout_rate"),
+        "perturb": [Perturbation.from_provenance(how) for how in made.values() if "perturb" in how],
+        "gradient_norm": any(column.startswith(GRADIENT_NORM) for column in made),
+    }
+
+
+class SelectiveModel:
+    """Decisions for a batch, with the score made exactly as it was when the policy was fitted.
+
+    The weights are compared with the policy's model id once, here.
+
+    Args:
+        model: A module, a list of them, or a `Model`.
+        kind: What the model returns. By default what the policy was fitted on, if `infer` made that.
+        model_id: The id that was given to `infer`, if any.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        policy: Policy,
+        *,
+        kind: str | None = None,
+        unpack: Unpack | None = None,
+        model_id: str | None = None,
+    ) -> None:
+        if not isinstance(policy, Policy):
+            raise InputError(
+                f"policy must be a Policy, not a {type(policy).__name__}. Call abstain.Policy.load."
+            )
+        self.model, self.policy = model, policy
+        wanted = policy.inputs.model_id
+        if model_id is None:
+            model_id = model.model_id if isinstance(model, Model) else weights_id(members_of(model))
+            # Prepared batches carry no record of how they were prepared, so only the weights can be compared.
+            if wanted is not None and not isinstance(model, Model) and wanted.partition("+")[0] == model_id:
+                model_id = wanted
+        if wanted not in (None, model_id):
+            raise InputError(
+                f"This policy is for the model {wanted!r}, but this one is {model_id!r}. Fit a policy "
+                "for it, "
+                "or, if you named the model yourself, pass that name as model_id=."
+            )
+        if kind is None and wanted is None and policy.inputs.kind == "probabilities":
+            raise InputError(
+                "This policy was fitted on probabilities. If the model returns them, pass "
+                'kind="probabilities"; '
+                "if it returns logits, add a softmax or fit the policy on abstain.nn.infer's output."
+            )
+        kind = kind or policy.inputs.kind
+        self.options = options_for(policy) | {"kind": kind, "unpack": unpack, "model_id": model_id}
+
+    def __call__(self, batch: Any, *, ids: Any = None, groups: Any = None) -> Decisions:
+        """`batch` is what a loader would yield or, for a `Model`, rows of `load_data`."""
+        data = self._predictions(batch)
+        given = {"ids": ids, "groups": groups}
+        columns = {
+            name: as_column(values, name, len(data)) for name, values in given.items() if values is not None
+        }
+        return self.policy.apply(data.replace(**columns))
+
+    def _predictions(self, batch: Any) -> Predictions:
+        if not isinstance(self.model, Model):
+            return infer(self.model, [batch], labels=False, **self.options)
+        if isinstance(batch, Dataset):
+            return self.model.infer(batch.without_labels(), **self.options)
+        return self.model.infer_batches([batch], labels=False, **self.options)

@@ -1,0 +1,228 @@
+"""From a Run to a trained Model."""
+
+import copy
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from abstain.errors import InputError, listing, warn
+from abstain.io.atomic import PathLike, check_output
+from abstain.nn import checkpoint
+from abstain.nn.data import Dataset, load_data
+from abstain.nn.devices import DeviceLike, choose_device, seeded
+from abstain.nn.dynamics import Dynamics
+from abstain.nn.model import Epoch, Model
+from abstain.nn.networks import ConfidNet, Network
+from abstain.nn.objectives import Objective, checked_payoff
+from abstain.nn.preparation import fitted_form
+from abstain.nn.settings import Method, Recipe, Run
+from abstain.nn.stage import Stage, derived_seed
+from abstain.wording import count
+
+
+def train(
+    run: Run,
+    output: PathLike | None = None,
+    *,
+    data: Dataset | None = None,
+    classifier: Model | None = None,
+    device: DeviceLike = None,
+    overwrite: bool = False,
+) -> Model:
+    """Train a run. Only its train and tune rows are ever shown to the networks.
+
+    Args:
+        output: The checkpoint to write. The same call resumes after a kill, or returns the finished model.
+        data: `load_data(run.data)`, if already at hand.
+        classifier: For ConfidNet, the same run's cross-entropy model, which spares the first stage.
+        overwrite: Start afresh, and replace another run's checkpoint.
+
+    Raises:
+        Diverged: The loss stopped being a number.
+    """
+    if not isinstance(run, Run):
+        raise InputError(
+            f"train takes an abstain.nn.Run, not a {type(run).__name__}: train(Run(Data(path)))."
+        )
+    chosen = choose_device(device)
+    if output is not None:
+        check_output(output, [run.data.source, run.data.manifest])
+    data = load_data(run.data) if data is None else data
+    if output is not None and Path(output).exists() and not overwrite:
+        return _finished(run, data, output, chosen)
+    state = None if output is None else Path(f"{output}.resume")
+    with torch.inference_mode(False):
+        trainer = _Trainer(run, data, state, chosen)
+        if overwrite:
+            _clear(state)
+        model = trainer.train(classifier)
+    if output is not None:
+        checkpoint.save(model, output)
+        _clear(state)
+    return model
+
+
+def _finished(run: Run, data: Dataset, output: PathLike, device: torch.device) -> Model:
+    advice = "Pick another output, or replace it with overwrite=True (--overwrite)."
+    try:
+        model = checkpoint.read_checkpoint(output, device)
+    except InputError as error:
+        raise InputError(f"{output} exists, and is not a checkpoint that can be read. {advice}") from error
+    if model.run != run or model.data_fingerprint != data.fingerprint:
+        raise InputError(
+            f"{output} holds a run with other {'settings' if model.run != run else 'data'}. {advice}"
+        )
+    return model
+
+
+def _clear(state: Path | None) -> None:
+    """Remove our own files only."""
+    if state is not None and state.is_dir():
+        for file in state.glob("*member-*.safetensors"):
+            file.unlink()
+        if not any(state.iterdir()):
+            state.rmdir()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Features:
+    """A frozen body's outputs, standing in for both the images and their form."""
+
+    values: torch.Tensor
+
+    def read(self, batches: Iterable[np.ndarray], form: Any) -> Iterator[torch.Tensor]:
+        return (self.values[positions] for positions in batches)
+
+    @staticmethod
+    def inputs(features: torch.Tensor, device: torch.device) -> torch.Tensor:
+        return features.to(device)
+
+
+class _Trainer:
+    def __init__(self, run: Run, data: Dataset, state: Path | None, device: torch.device) -> None:
+        self.run, self.data, self.state, self.device = run, data, state, device
+        self.rows = _training_rows(data)
+        checked_payoff(run, len(data.classes))
+        self.tune = data[(data.splits == "tune") & (data.labels >= 0)]
+        on_tune = run.method.name == "confidnet" and run.method.confidence_rows == "tune"
+        if (run.recipe.keep == "best" or on_tune) and len(self.tune) < 2:
+            raise InputError(
+                "This run needs labelled tune rows and has too few. Raise the tune share (--tune)."
+            )
+        self.form, sampled = fitted_form(run, data, self.rows)
+        self.key = f"{run.key} {data.fingerprint} {sampled}"
+        self.history: list[Epoch] = []
+        self.correct: list[torch.Tensor] = []
+
+    def train(self, classifier: Model | None) -> Model:
+        run = self.run
+        if classifier is None:
+            members = tuple(self._first_stage(number) for number in range(run.members))
+            classifier = Model(members, self.form, self.data.classes, run, (), self.data.fingerprint)
+            if run.dynamics:
+                features = self._features(members[0], self.rows)
+                classifier = dataclasses.replace(
+                    classifier, dynamics=Dynamics.of(torch.stack(self.correct), features)
+                )
+        else:
+            self._check_classifier(classifier)
+            self.history = list(classifier.history)
+        networks: Any = classifier.members
+        if run.method.name == "confidnet":
+            networks = tuple(
+                self._confidence_stage(number, network) for number, network in enumerate(networks)
+            )
+        return dataclasses.replace(classifier, members=networks, run=run, history=tuple(self.history))
+
+    def _check_classifier(self, classifier: Model) -> None:
+        plain = self.run.replace(method=Method(entropy_weight=self.run.method.entropy_weight))
+        same = (
+            classifier.run is not None
+            and classifier.run.method.name == plain.method.name
+            and classifier.run.replace(method=Method(entropy_weight=classifier.run.method.entropy_weight))
+            == plain
+        )
+        if (
+            self.run.method.name != "confidnet"
+            or not same
+            or classifier.data_fingerprint != self.data.fingerprint
+        ):
+            raise InputError(
+                "classifier= is for ConfidNet, and must be the same run trained by cross-entropy."
+            )
+
+    def _first_stage(self, member: int) -> Network:
+        with seeded(derived_seed(self.run.seed, member, 1)):
+            network = checkpoint.new_network(self.run, self.form, len(self.data.classes), self.run.pretrained)
+        stage = self._fit(network, self.run.recipe, [self.rows, self.tune], self.form, member, "classifier")
+        self.correct += [torch.stack(stage.correct)] if stage.correct else []
+        return network
+
+    def _confidence_stage(self, member: int, classifier: Network) -> Network:
+        method = self.run.method
+        with seeded(derived_seed(self.run.seed, member, 2)):
+            network = ConfidNet(copy.deepcopy(classifier), method.confidence_layers)
+        on_tune = method.confidence_rows == "tune"
+        recipe = self.run.recipe.replace(
+            epochs=method.confidence_epochs or self.run.recipe.epochs,
+            batch_size=128,
+            optimiser="adam",
+            learning_rate=method.confidence_rate,
+            weight_decay=0.0,
+            schedule="constant",
+            keep="last" if on_tune else self.run.recipe.keep,
+        )
+        form: Any = self.form
+        body, splits = network.body, [self.tune if on_tune else self.rows, self.tune]
+        if not method.confidence_augment:
+            splits = [self._as_features(classifier, rows) for rows in splits[: 1 + (recipe.keep == "best")]]
+            form, network.body = _Features, torch.nn.Identity()
+        self._fit(network, recipe, splits, form, member, "confidence")
+        network.body = body
+        return network
+
+    def _features(self, network: Network, rows: Dataset) -> torch.Tensor:
+        model = Model((network,), self.form, self.data.classes, self.run)
+        return torch.tensor(model.infer(rows, features=True).features)
+
+    def _as_features(self, network: Network, rows: Dataset) -> Dataset:
+        store = _Features(self._features(network, rows))
+        return dataclasses.replace(rows, store=store, positions=np.arange(len(rows)))
+
+    def _fit(
+        self, network: Network, recipe: Recipe, splits: list[Dataset], form: Any, member: int, name: str
+    ) -> Stage:
+        """`splits` are the rows to learn from and, last, those that may choose an epoch."""
+        rows = splits[0]
+        objective = checkpoint.placed(
+            Objective(network, self.run, len(rows), len(self.data.classes)), self.device
+        )
+        seed = derived_seed(self.run.seed, member, 3 if name == "classifier" else 4)
+        stage = Stage(objective, recipe, form, member, name, seed, self.run.dynamics and name == "classifier")
+        file = None if self.state is None else self.state / f"member-{member}-{name}.safetensors"
+        title = f"Training the {name}" + (
+            f" of member {member + 1} of {self.run.members}" * (self.run.members > 1)
+        )
+        stage.fit(rows, splits[-1] if recipe.keep == "best" else None, file, self.key, title)
+        self.history += stage.history
+        return stage
+
+
+def _training_rows(data: Dataset) -> Dataset:
+    rows = data[data.splits == "train"]
+    if (unlabelled := rows.labels < 0).any() and not unlabelled.all():
+        warn(f"Left out {count(int(unlabelled.sum()), 'training row')} with no label.")
+    rows = rows[~unlabelled]
+    present = np.unique(rows.labels)
+    if len(present) < 2:
+        raise InputError(
+            f"Training needs labelled training rows of two classes or more. Found {data.describe()}. "
+            "Put images in one folder a class, or name the column with label_column= (--label-column)."
+        )
+    if absent := [data.classes[column] for column in np.setdiff1d(range(len(data.classes)), present)]:
+        warn(f"No training row is of {listing(absent)}, which the model will therefore never learn.")
+    return rows
