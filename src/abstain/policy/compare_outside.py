@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from abstain import progress, wording
-from abstain.errors import warn
+from abstain.errors import InputError, warn
 from abstain.policy.compare_ordering import Ordering
 from abstain.policy.compare_result import OutsideFigures
 from abstain.policy.compare_scoring import Candidate
@@ -34,7 +34,13 @@ class Mixing:
     @classmethod
     def draw(cls, data: Predictions, outside: Predictions, rng: np.random.Generator) -> "Mixing":
         require_valid(outside)
-        outside = Inputs.of(data, (), needs_features=False, needs_groups=False).align(outside)
+        try:
+            outside = Inputs.of(data, (), needs_features=False, needs_groups=False).align(outside)
+        except InputError as error:
+            raise InputError(
+                "The outside rows must be the same model's outputs, in the same form. "
+                f"A policy fitted on the labelled rows would refuse them:\n{error}"
+            ) from None
         errors, draws = int(data.errors.sum()), {}
         for mix in MIXES:
             wanted = round(errors / (mix - 1))
