@@ -19,7 +19,14 @@ from abstain.metrics import binomial
 from abstain.policy.breakdown import Breakdown, Tally
 from abstain.policy.freshness import was_fitted_on
 from abstain.policy.policy import Policy
-from abstain.policy.promises import claim, counted_rows, fault, promises_to_test, unit_mismatch
+from abstain.policy.promises import (
+    claim,
+    counted_rows,
+    fault,
+    promises_to_test,
+    require_policy,
+    unit_mismatch,
+)
 from abstain.policy.splitting import one_row_a_unit
 from abstain.predictions import Predictions
 from abstain.predictions.checks import refuse_rows, require_labelled, require_valid, warn_of_repeated_ids
@@ -235,8 +242,7 @@ def audit(
         prevalence: With two classes, also estimate the figures at this share of positives.
         seed: Draws one row of each unit, if the rows have units.
     """
-    if not isinstance(policy, Policy):
-        raise InputError(f"Expected a Policy first, not {type(policy).__name__}. Use Policy.load(file).")
+    require_policy(policy)
     if check_share(confidence_level, "confidence_level") < 0.5:
         raise InputError(f"confidence_level must be at least 0.5, not {confidence_level:g}.")
     promises = promises_to_test(policy, max_risk)

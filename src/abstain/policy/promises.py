@@ -1,11 +1,16 @@
 """The limits that fresh labels are tested against, in an audit or a monitor."""
 
 from abstain import wording
-from abstain.errors import listing
+from abstain.errors import InputError, listing
 from abstain.goals.base import check_share
 from abstain.goals.certificate import By, Promise
 from abstain.policy.policy import Policy
 from abstain.predictions import Predictions
+
+
+def require_policy(policy: object) -> None:
+    if not isinstance(policy, Policy):
+        raise InputError(f"Expected a Policy first, not {type(policy).__name__}. Use Policy.load(file).")
 
 
 def promises_to_test(policy: Policy, max_risk: float | None) -> tuple[Promise, ...]:

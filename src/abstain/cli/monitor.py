@@ -1,0 +1,129 @@
+"""abstain monitor"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from abstain import progress, wording
+from abstain.cli import options
+from abstain.cli.output import JsonFlag, Status, note, print_json, say
+from abstain.cli.reading import Reading, with_read_options
+from abstain.errors import InputError
+from abstain.io.atomic import check_output
+
+if TYPE_CHECKING:
+    from abstain.predictions import Predictions
+
+
+@with_read_options
+def monitor(
+    policy_file: options.PolicyFile,
+    reading: Reading,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FILE...]",
+            help="One batch of predictions, with or without labels; several are an ensemble.",
+        ),
+    ] = None,
+    state: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Remembers earlier batches. Made on first use.")
+    ] = None,
+    batch_id: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="A batch fed twice counts once.  [default: the rows' fingerprint]"),
+    ] = None,
+    sample: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Draw N accepted rows at random to have labelled.")
+    ] = 0,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="Where to write the sample.")
+    ] = None,
+    checked: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A sample with its labels filled in, or some of them.")
+    ] = None,
+    give_up: Annotated[
+        bool, typer.Option("--give-up", help="Count sampled rows that still have no label as right.")
+    ] = False,
+    max_risk: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="Also test this limit of your own on the overall risk."),
+    ] = None,
+    false_alarms: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="The chance of ever alarming in vain.  [default: 0.05]"),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Seed of the samples.  [default: 0]")] = None,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Forget all alarms and batches, and spend that chance anew.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Watch a deployed policy, batch after batch. Without FILE, show where it stands.
+
+    Exits with 4 while an alarm is on. Labels picked by hand void the test: use --sample and --checked.
+    """
+    from abstain.monitor import Monitor
+    from abstain.monitor.sample_files import read_checked, write_sample
+    from abstain.policy.policy import Policy
+
+    if state is None:
+        raise InputError("Name the file that remembers earlier batches, as in --state state.json.")
+    if not files and not state.exists():
+        raise InputError(f"There is no state {state} yet. Give a FILE of predictions to start one.")
+    inputs = [policy_file, *(files or []), *reading.inputs, checked]
+    check_output(state, inputs)
+    _check_sample_options(sample, output, state, has_files=bool(files))
+    if output is not None:
+        check_output(output, inputs)
+    policy = Policy.load(policy_file)
+    with Monitor.open(
+        policy,
+        state,
+        max_risk=options.optional_share(max_risk, "--max-risk"),
+        false_alarms=options.optional_share(false_alarms, "--false-alarms"),
+        seed=seed,
+        restart=restart,
+    ) as watching:
+        status = watching.status
+        if checked is not None or give_up:
+            status = watching.add_labels(*(read_checked(checked) if checked else ()), give_up=give_up)
+        if files:
+            parts = _with_progress(reading.batches(files, policy.inputs.reading_recipe()))
+            status = watching.update(parts, batch_id=batch_id, fingerprint=True, sample=sample)
+        if output is not None:
+            write_sample(status.sample, output)
+    if output is not None:
+        note(
+            f"Wrote {wording.count(len(status.sample), 'row')} to {output}. Fill in each label for --checked."
+        )
+    if as_json:
+        print_json(status.to_dict())
+    else:
+        say(status.describe().replace("\n", "\n\n"))
+    if status.alarm:
+        raise typer.Exit(Status.ALARM)
+
+
+def _check_sample_options(sample: int, output: Path | None, state: Path, *, has_files: bool) -> None:
+    if not sample and output is None:
+        return
+    if not sample or output is None or not has_files:
+        raise InputError(
+            "To draw a sample, give a FILE, a size and an output: FILE --sample 50 -o check.csv."
+        )
+    if output.suffix.lower() != ".csv":
+        raise InputError(f"The sample is a CSV file: name it {output.stem}.csv.")
+    if output.exists() or output.resolve() == state.resolve():
+        raise InputError(f"{output} is taken, and may hold labels. Name a new file for this sample.")
+
+
+def _with_progress(parts: Iterator[Predictions]) -> Iterator[Predictions]:
+    with progress.task("Rows monitored") as advance:
+        for part in parts:
+            yield part
+            advance(len(part))

@@ -1,0 +1,55 @@
+"""Which tests watch a policy, and how they share the chance of a false alarm."""
+
+from collections.abc import Iterable
+
+from abstain.monitor.promise_watch import PromiseTest
+from abstain.monitor.sequential import Track
+from abstain.monitor.shift_watch import ClassShift, ScoreShift, ShiftTest
+from abstain.monitor.state import Settings, State
+from abstain.policy.policy import Policy
+from abstain.policy.promises import promises_to_test
+
+_PROMISES_SHARE = 0.5
+_SCORES_SHARE_OF_THE_REST = 0.8
+_POINTS_A_TEST = 100
+_POINTS_FOR_ALL_PROMISES = 1200
+_FEWEST_POINTS = 4
+
+
+class Design:
+    """A stored state has meaning only under the same tests: changing them takes a new format version."""
+
+    def __init__(self, policy: Policy, settings: Settings) -> None:
+        self.policy, self.settings = policy, settings
+        promises, budget = promises_to_test(policy, settings.max_risk), settings.false_alarms
+        points = max(_FEWEST_POINTS, min(_POINTS_A_TEST, _POINTS_FOR_ALL_PROMISES // max(len(promises), 1)))
+        self.promises = [
+            PromiseTest(promise, policy.by, budget * _PROMISES_SHARE / len(promises), points)
+            for promise in promises
+        ]
+        rest = budget * (1 - _PROMISES_SHARE * bool(promises))
+        shifts = (
+            ScoreShift(policy, rest * _SCORES_SHARE_OF_THE_REST, _POINTS_A_TEST),
+            ClassShift(policy, rest * (1 - _SCORES_SHARE_OF_THE_REST), _POINTS_A_TEST),
+        )
+        # With a handful of rows at fit time, the margin leaves nothing to test.
+        self.shifts: list[ShiftTest] = [test for test in shifts if test.sequence.columns]
+        self.needs_rejected_rows = any(promise.kind == "missed" for promise in promises)
+
+    def start(self) -> State:
+        return State(
+            self.policy.id,
+            self.settings,
+            promises=tuple(test.sequence.start() for test in self.promises),
+            shifts=tuple(test.sequence.start() for test in self.shifts),
+        )
+
+    def fits(self, state: State) -> bool:
+        return (len(state.promises), len(state.shifts)) == (len(self.promises), len(self.shifts)) and all(
+            test.sequence.fits(track) for test, track in self.tracks(state)
+        )
+
+    def tracks(self, state: State) -> Iterable[tuple[PromiseTest | ShiftTest, Track]]:
+        """Every test with its track, promises first."""
+        tests: list[PromiseTest | ShiftTest] = [*self.promises, *self.shifts]
+        return zip(tests, (*state.promises, *state.shifts), strict=True)

@@ -1,0 +1,223 @@
+"""One batch on its way into a monitor, part by part. Nothing counts until the last part has been read."""
+
+import heapq
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import structs
+
+from abstain.decisions import Decisions, Reason
+from abstain.errors import warn
+from abstain.monitor import identity, sampling
+from abstain.monitor.design import Design
+from abstain.monitor.ordering import OrderCheck
+from abstain.monitor.promise_watch import Named, Outcomes
+from abstain.monitor.state import Pending, RowCounts, Seen, State
+from abstain.policy.policy import cells_of
+from abstain.policy.promises import unit_mismatch
+from abstain.policy.splitting import one_row_a_unit
+from abstain.predictions import Predictions, class_text
+from abstain.predictions.checks import warn_of_repeated_ids
+from abstain.predictions.classes import as_text
+
+BATCH_WINDOW = 1000
+"""How many of the latest batches are known again by their id."""
+
+_STREAM = 0xAB57A2
+_RELABELLED_DEVIATIONS = 3.0
+
+
+@dataclass(frozen=True)
+class Fed:
+    """The state after a batch, whether it had been fed before, and the rows drawn from it."""
+
+    state: State
+    repeated: bool
+    drawn: list[Pending]
+
+
+class Feed:
+    """Keeps what the rows do to the state apart from what their labels do: either may be a repeat.
+
+    Args:
+        sample: How many rows to draw. The labels of such a batch count only through its sample.
+    """
+
+    def __init__(self, design: Design, state: State, sample: int, *, by_content: bool) -> None:
+        self._design, self._before, self._sample = design, state, sample
+        self._by_rows = self._by_labels = state
+        self._fingerprint = identity.Fingerprint() if by_content else None
+        self._order = OrderCheck()
+        self._rows = self._labels = self._wrong = 0
+        self._drawn: list[tuple[float, int, Pending]] = []
+
+    def add(self, part: Predictions) -> None:
+        data, decisions = self._design.policy.assess(part)
+        if not len(data):
+            return
+        if not self._rows:
+            warn_of_repeated_ids(data)
+            if mismatch := unit_mismatch(self._design.policy, data):
+                warn(mismatch)
+        if self._fingerprint is not None:
+            self._fingerprint.add(data)
+        chosen, units = np.ones(len(data), dtype=bool), None
+        if data.units is not None:
+            chosen = one_row_a_unit(data, int(self._generator(0).integers(2**63)))
+            names, indices = as_text(data.units[chosen])
+            units = identity.digests(names)[indices]
+        self._add_rows(data, decisions, _of_new_units(chosen, units, self._by_rows.units))
+        labelled = _has_telling_labels(data, decisions)
+        if labelled:
+            self._labels += int(data.labelled.sum())
+            self._wrong += int((decisions.accepted & data.labelled & (data.predicted != data.labels)).sum())
+        if labelled or self._sample:
+            add = self._draw if self._sample else self._add_labels
+            add(data, decisions, _of_new_units(chosen, units, self._by_labels.labelled_units))
+        if units is not None:
+            self._by_rows = structs.replace(
+                self._by_rows, units=identity.remembered(self._by_rows.units, units)
+            )
+            if labelled or self._sample:
+                window = identity.remembered(self._by_labels.labelled_units, units)
+                self._by_labels = structs.replace(self._by_labels, labelled_units=window)
+        self._rows += len(data)
+
+    def _generator(self, use: int) -> np.random.Generator:
+        state = self._before
+        place = (_STREAM, use, state.restarts, state.counts.batches, state.sampled, self._rows)
+        return np.random.default_rng(np.random.SeedSequence(state.settings.seed, spawn_key=place))
+
+    def _add_rows(self, data: Predictions, decisions: Decisions, tested: np.ndarray) -> None:
+        state, tracks = self._by_rows, []
+        self._order.add("predicted class", data.predicted[tested] + 1)
+        if data.groups is not None:
+            names, groups = as_text(data.groups[tested])
+            self._order.add("group", groups, names)
+        for test, track in zip(self._design.shifts, state.shifts, strict=True):
+            bins = test.bins(decisions)[tested]
+            tracks.append(test.observe(track, bins))
+            if test.kind == "scores":
+                self._order.add("score", bins)
+        counts = RowCounts(
+            batches=self._before.counts.batches + 1,
+            rows=state.counts.rows + len(data),
+            accepted=state.counts.accepted + int(decisions.accepted.sum()),
+            invalid=state.counts.invalid + int((decisions.reason_codes == Reason.INVALID.value).sum()),
+        )
+        self._by_rows = structs.replace(state, shifts=tuple(tracks), counts=counts)
+
+    def _add_labels(self, data: Predictions, decisions: Decisions, tested: np.ndarray) -> None:
+        assert data.labels is not None
+        # Without the rejected rows, missed cases would seem a larger share of their class than they are.
+        rows = tested & (data.labelled | ~decisions.accepted)
+        accepted, labels, waived = decisions.accepted[rows], data.labels[rows], ~data.labelled[rows]
+        wrong = accepted & (data.predicted[rows] != labels)
+        self._order.add("true class", labels[~waived])
+        self._order.add("right and wrong answers", wrong[accepted].view(np.uint8))
+        names, cells = cells_of(data, self._design.policy.by or "class")
+        outcomes = Outcomes(
+            accepted, wrong, waived, Named(data.class_names, labels), Named(names, cells[rows])
+        )
+        partial = bool((decisions.accepted & ~data.labelled).any())
+        self._by_labels = sampling.counted(self._design, self._by_labels, outcomes, unsampled=partial)
+
+    def _draw(self, data: Predictions, decisions: Decisions, tested: np.ndarray) -> None:
+        """Keeps the rows with the lowest random tickets: a uniform sample, in random order."""
+        pool = np.flatnonzero(tested if self._design.needs_rejected_rows else tested & decisions.accepted)
+        tickets = self._generator(1).random(len(pool))
+        classes = [*data.class_names, ""]
+        names, cells = cells_of(data, self._design.policy.by or "class")
+        cell_names = [*names, ""]
+        for place in np.argsort(tickets)[: self._sample]:
+            row = int(pool[place])
+            pending = Pending(
+                id="" if data.ids is None else class_text(data.ids[row]),
+                batch=None,
+                row=self._rows + row,
+                predicted=classes[data.predicted[row]],
+                cell=cell_names[cells[row]],
+                accepted=bool(decisions.accepted[row]),
+            )
+            self._drawn.append((float(tickets[place]), pending.row, pending))
+        self._drawn = heapq.nsmallest(self._sample, self._drawn)
+
+    def finish(self, key: str | None) -> Fed:
+        """Count whatever has not been counted under the batch's key."""
+        state = self._before
+        if not self._rows:
+            return Fed(state, False, [])
+        key = key if self._fingerprint is None else self._fingerprint.key
+        earlier = next((seen for seen in state.seen if seen.key == key), None)
+        count_labels = earlier is None or self._brings_labels(earlier)
+        if earlier is not None:
+            warn(f"This batch was fed before, so its rows were not counted again.{self._fate(earlier)}")
+            if not count_labels:
+                return Fed(state, True, [row for row in state.pending if row.batch == key and self._sample])
+        if self._sample and self._labels:
+            warn("A sample was drawn from this batch, so its own labels were not counted.")
+        if column := self._order.sorted_by():
+            warn(f"These rows look sorted by {column}, so they were judged as a whole, not one by one.")
+            self._forget_order()
+        labels = self._by_labels
+        state = structs.replace(
+            self._by_rows if earlier is None else state,
+            promises=labels.promises,
+            labels=labels.labels,
+            labelled_units=labels.labelled_units,
+        )
+        drawn = [row for _, _, row in self._drawn]
+        if drawn:
+            state, drawn = sampling.enqueued(state, drawn, key)
+        if key is not None:
+            others = (seen for seen in state.seen if seen is not earlier)
+            latest = (*others, Seen(key, self._labels, self._wrong, bool(self._sample)))
+            state = structs.replace(state, seen=latest[-BATCH_WINDOW:])
+        return Fed(state, earlier is not None, drawn)
+
+    def _brings_labels(self, earlier: Seen) -> bool:
+        """Whether a batch that is fed again has labels, or a sample, that have not had their turn."""
+        if earlier.sampled:
+            return False
+        if not earlier.labels:
+            return bool(self._labels or self._sample)
+        # A few corrections must not count the batch twice, but wholly other labels must not go unread.
+        chance = _RELABELLED_DEVIATIONS * math.sqrt(self._wrong + earlier.wrong)
+        return not self._sample and self._labels == earlier.labels and self._wrong - earlier.wrong > chance
+
+    def _fate(self, earlier: Seen) -> str:
+        if not self._labels and not self._sample:
+            return ""
+        if self._brings_labels(earlier):
+            return "" if self._sample else " Its labels are new, and were counted."
+        if earlier.sampled:
+            return " Its sample stands, and its labels count only through that (add_labels, --checked)."
+        return " A batch's labels count once, the first time that it has any."
+
+    def _forget_order(self) -> None:
+        design, before = self._design, self._before
+        shifts = zip(design.shifts, before.shifts, self._by_rows.shifts, strict=True)
+        self._by_rows = structs.replace(
+            self._by_rows, shifts=tuple(test.sequence.as_one_step(old, new) for test, old, new in shifts)
+        )
+        promises = zip(design.promises, before.promises, self._by_labels.promises, strict=True)
+        self._by_labels = structs.replace(
+            self._by_labels,
+            promises=tuple(test.sequence.as_one_step(old, new) for test, old, new in promises),
+        )
+
+
+def _of_new_units(chosen: np.ndarray, units: np.ndarray | None, window: bytes) -> np.ndarray:
+    """Of the chosen rows, whose units are given in order, those whose unit is not in the window."""
+    if units is None:
+        return chosen
+    new = chosen.copy()
+    new[chosen] = ~identity.within(window, units)
+    return new
+
+
+def _has_telling_labels(data: Predictions, decisions: Decisions) -> bool:
+    """Labels on the rejected rows alone, which is what reviewers give, say nothing about the promises."""
+    labelled = data.labelled
+    return bool(labelled[decisions.accepted].any() if decisions.accepted.any() else labelled.any())

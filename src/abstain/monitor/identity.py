@@ -1,0 +1,87 @@
+"""Telling whether a batch, a unit or an id has been seen, from digests alone."""
+
+import hashlib
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from abstain.predictions import Predictions
+
+WINDOW = 10_000
+"""How many of the latest units, or sampled ids, are remembered."""
+
+_DIGEST = np.dtype("<u8")
+_VALUES_THAT_IDENTIFY = 8
+_ROWS_TO_JUDGE_VALUES = 1000
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=_DIGEST.itemsize).digest()
+
+
+def key_of(text: str) -> str:
+    return _digest(text).hex()
+
+
+def digests(texts: Iterable[str]) -> np.ndarray:
+    return np.frombuffer(b"".join(map(_digest, texts)), dtype=_DIGEST)
+
+
+def _unpacked(window: bytes) -> np.ndarray:
+    return np.frombuffer(window, dtype=_DIGEST, count=len(window) // _DIGEST.itemsize)
+
+
+def within(window: bytes, values: np.ndarray) -> np.ndarray:
+    return np.isin(values, _unpacked(window))
+
+
+def remembered(window: bytes, values: np.ndarray) -> bytes:
+    """The window with `values` as its latest entries."""
+    earlier = _unpacked(window)
+    return np.concatenate([earlier[~np.isin(earlier, values)], values])[-WINDOW:].astype(_DIGEST).tobytes()
+
+
+def _mixed(words: np.ndarray) -> np.ndarray:
+    for _ in range(2):
+        words = (words ^ (words >> np.uint64(29))) * np.uint64(0xD6E8FEB86659FD93)
+    return words
+
+
+class Fingerprint:
+    """Of a batch's outputs and ids, whatever its labels, its order, its file format or its parts.
+
+    Outputs that take only a few values cannot tell two batches apart. Then labels and order count too.
+    """
+
+    def __init__(self) -> None:
+        self._rows = self._outputs_sum = self._whole_sum = 0
+        self._values: set[int] = set()
+
+    def add(self, part: Predictions) -> None:
+        if part.outputs is not None:
+            first_member = part.outputs[0] if part.outputs.ndim == 3 else part.outputs
+            values = first_member[np.arange(len(part)), part.predicted]
+        elif part.stated_confidence is not None:
+            values = part.stated_confidence
+        else:
+            values = part.scores[min(part.scores)]
+        with np.errstate(over="ignore"):
+            rounded = np.nan_to_num(values.astype(np.float32)) + np.float32(0)
+        words = rounded.view(np.uint32).astype(np.uint64)
+        if len(self._values) < _VALUES_THAT_IDENTIFY:
+            self._values.update(words[:_ROWS_TO_JUDGE_VALUES].tolist())
+        if part.ids is not None:
+            ids = (zlib.crc32(ascii(str(name)).encode()) for name in part.ids.tolist())
+            words |= np.fromiter(ids, dtype=np.uint64, count=len(part)) << np.uint64(32)
+        words = _mixed(words)
+        self._outputs_sum += int(words.sum())
+        for column in (self._rows + np.arange(len(part)), part.predicted, part.labels):
+            words = words if column is None else _mixed(words + column.astype(np.uint64))
+        self._whole_sum += int(words.sum())
+        self._rows += len(part)
+
+    @property
+    def key(self) -> str:
+        total = self._outputs_sum if len(self._values) >= _VALUES_THAT_IDENTIFY else self._whole_sum
+        return key_of(f"rows {self._rows} {total % 2**64}")

@@ -1,0 +1,206 @@
+"""The Monitor: batches and labels in, a status out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from abstain.errors import InputError, warn
+from abstain.goals.base import check_share
+from abstain.io.atomic import PathLike
+from abstain.monitor import identity, sampling
+from abstain.monitor.design import Design
+from abstain.monitor.feeding import Feed
+from abstain.monitor.state import Settings, State, damaged, locked, read_state, write_state
+from abstain.monitor.status import MonitorStatus
+from abstain.policy.policy import Policy
+from abstain.policy.promises import require_policy
+from abstain.predictions import Predictions
+from abstain.predictions.checks import require_predictions
+
+
+class Monitor:
+    """Watches a deployed policy, batch after batch, with or without labels.
+
+    While nothing changes and every limit holds, the chance that it ever alarms is at most `false_alarms`,
+    however often one looks. Use it from one thread at a time; processes share one through `Monitor.open`.
+
+    Args:
+        max_risk: A limit of your own on the overall risk, tested beside the certificate's promises.
+        seed: Of the samples, and of the row that stands for each unit.
+    """
+
+    def __init__(
+        self, policy: Policy, *, max_risk: float | None = None, false_alarms: float = 0.05, seed: int = 0
+    ) -> None:
+        require_policy(policy)
+        self._design = Design(policy, _changed(Settings(), max_risk, false_alarms, seed))
+        self._state = self._design.start()
+        self._stored: dict[Path, State] = {}
+
+    @property
+    def policy(self) -> Policy:
+        return self._design.policy
+
+    @property
+    def status(self) -> MonitorStatus:
+        return MonitorStatus(self._design, self._state)
+
+    @property
+    def alarm(self) -> bool:
+        return self.status.alarm
+
+    def update(
+        self,
+        batch: Predictions | Iterable[Predictions],
+        *,
+        batch_id: object = None,
+        fingerprint: bool = False,
+        sample: int = 0,
+    ) -> MonitorStatus:
+        """Count a batch: all of its rows, accepted or not, in the order in which they came.
+
+        Labels may be on every row, on none, or on rows drawn at random; labels picked by hand void the test.
+        A batch that raises an error changes nothing.
+
+        Args:
+            batch: Rows, or the parts of one batch, as `abstain.io.read_batches` gives them.
+            batch_id: A batch that is fed again under one of the last 1,000 ids counts once. If it had no
+                labels before and has some now, they count.
+            fingerprint: Without `batch_id`, know the batch by its outputs and row ids.
+            sample: Draw so many accepted rows to have labelled (`status.sample`), for `add_labels`. If missed
+                cases are limited, rejected rows are drawn too.
+        """
+        if not _is_count(sample) or sample > sampling.MOST_PENDING:
+            raise InputError(
+                f"sample must be a number of rows, up to {sampling.MOST_PENDING:,}, not {sample!r}."
+            )
+        feed = Feed(self._design, self._state, int(sample), by_content=fingerprint and batch_id is None)
+        is_whole = (
+            isinstance(batch, str | Predictions) or hasattr(batch, "shape") or not isinstance(batch, Iterable)
+        )
+        parts: Any = [batch] if is_whole else batch
+        for part in parts:
+            require_predictions(part)
+            feed.add(part)
+        fed = feed.finish(None if batch_id is None else identity.key_of(f"id {batch_id}"))
+        self._state = fed.state
+        return MonitorStatus(
+            self._design, fed.state, repeated=fed.repeated, sample=sampling.Sample.of(fed.drawn)
+        )
+
+    def add_labels(self, ids: Any = (), labels: Any = (), *, give_up: bool = False) -> MonitorStatus:
+        """Give the labels of sampled rows, in any order and over any number of calls. Each counts once.
+
+        Errors tend to be reported sooner, so a label counts only when all rows drawn before it have theirs.
+
+        Args:
+            give_up: Stop waiting for the other sampled rows. They count as right.
+        """
+        self._state = sampling.with_labels(self._design, self._state, ids, labels, give_up=give_up)
+        return self.status
+
+    def restart(self) -> None:
+        """Forget every alarm, batch and sample. This spends the chance of a false alarm anew."""
+        self._restart(self._state.settings)
+
+    def _restart(self, settings: Settings) -> None:
+        old, self._design = self._state, Design(self.policy, settings)
+        self._state = structs.replace(
+            self._design.start(), restarts=old.restarts + 1, sampled=old.sampled, sampled_ids=old.sampled_ids
+        )
+        warn(f"The monitor starts afresh, with a new {settings.false_alarms:.2%} chance of a false alarm.")
+
+    def save(self, path: PathLike) -> None:
+        """Write the state, whole or not at all. Refuses to replace what another writer has put there."""
+        with locked(path):
+            if Path(path).exists() and read_state(path) != self._stored.get(Path(path).resolve()):
+                raise InputError(
+                    f"{path} holds another writer's state, which saving would lose. Load it and feed these "
+                    "batches again, or use Monitor.open, which makes writers take turns."
+                )
+            self._write(path)
+
+    def _write(self, path: PathLike) -> None:
+        write_state(path, self._state)
+        self._stored[Path(path).resolve()] = self._state
+
+    @classmethod
+    def load(cls, policy: Policy, path: PathLike) -> Monitor:
+        """Go on from a saved state, which must belong to this policy."""
+        require_policy(policy)
+        state = read_state(path)
+        if state.policy_id != policy.id:
+            raise InputError(
+                f"{path} belongs to another policy (id {state.policy_id[:16]!r}; this one is {policy.id!r}). "
+                "Give that policy, or name a new state file for this one."
+            )
+        monitor = cls(policy, **structs.asdict(state.settings))
+        if not monitor._design.fits(state):
+            raise damaged(path, "its tests are not this policy's")
+        monitor._state = monitor._stored[Path(path).resolve()] = state
+        return monitor
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls,
+        policy: Policy,
+        path: PathLike,
+        *,
+        max_risk: float | None = None,
+        false_alarms: float | None = None,
+        seed: int | None = None,
+        restart: bool = False,
+    ) -> Iterator[Monitor]:
+        """Load the state or start one, and save it if the block succeeds. Other writers wait meanwhile.
+
+        A setting that is left out stays as it was; changing one takes `restart`.
+        """
+        with locked(path):
+            if Path(path).exists():
+                monitor = cls.load(policy, path)
+                stored = monitor._state.settings
+                settings = _changed(stored, max_risk, false_alarms, seed)
+                if restart:
+                    monitor._restart(settings)
+                elif settings != stored:
+                    was = ", ".join(f"{name}={value}" for name, value in structs.asdict(stored).items())
+                    raise InputError(
+                        f"{path} was started with {was}. Changing a test that is under way would void it: "
+                        "leave these out, or start afresh with restart=True (--restart)."
+                    )
+            else:
+                monitor = cls(policy, **structs.asdict(_changed(Settings(), max_risk, false_alarms, seed)))
+            yield monitor
+            if monitor._state is not monitor._stored.get(Path(path).resolve()):
+                monitor._write(path)
+
+    def __repr__(self) -> str:
+        return repr(self.status).replace("MonitorStatus", "Monitor", 1)
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and 0 <= int(value) < 2**63
+
+
+def _changed(
+    settings: Settings, max_risk: float | None, false_alarms: float | None, seed: int | None
+) -> Settings:
+    """The settings with those that are given, checked."""
+    if false_alarms is not None and check_share(false_alarms, "false_alarms") > 0.5:
+        raise InputError(
+            f"false_alarms is the chance of a false alarm, at most 0.5: did you mean {1 - false_alarms:g}?"
+        )
+    if seed is not None and not _is_count(seed):
+        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+    return Settings(
+        false_alarms=settings.false_alarms if false_alarms is None else float(false_alarms),
+        max_risk=settings.max_risk if max_risk is None else check_share(max_risk, "max_risk"),
+        seed=settings.seed if seed is None else int(seed),
+    )

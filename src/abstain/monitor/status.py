@@ -1,0 +1,223 @@
+"""What a monitor has found so far."""
+
+import math
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from abstain import wording
+from abstain.monitor.design import Design
+from abstain.monitor.promise_watch import PromiseTest
+from abstain.monitor.sampling import Sample
+from abstain.monitor.sequential import Track
+from abstain.monitor.shift_watch import ShiftTest
+from abstain.monitor.state import State
+from abstain.policy.policy import Policy
+
+_ALARMS_DESCRIBED = 5
+_DIGITS_A_NAT = 1 / math.log(10)
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """One test that has fired.
+
+    Attributes:
+        kind: "risk" or "missed": a limit is broken. "scores" or "classes": the rows have changed, which
+            does not show that the risk rose.
+        name: The class or group of the limit, if it has one.
+        after: How many rows the test had counted: labelled ones that the limit is about, or all.
+    """
+
+    kind: str
+    name: str | None
+    after: int
+    message: str
+
+
+class MonitorStatus:
+    """A monitor at one moment; later batches do not change it.
+
+    Attributes:
+        repeated: The batch had been fed before, so its rows were not counted again.
+        sample: The rows drawn from the batch, to have labelled.
+    """
+
+    def __init__(
+        self, design: Design, state: State, *, repeated: bool = False, sample: Sample | None = None
+    ) -> None:
+        self._design, self._state = design, state
+        self.repeated = repeated
+        self.sample = Sample.of([]) if sample is None else sample
+
+    @property
+    def policy(self) -> Policy:
+        return self._design.policy
+
+    @property
+    def alarm(self) -> bool:
+        """Whether any test has fired since the monitor started."""
+        return bool(self.alarms)
+
+    @cached_property
+    def alarms(self) -> tuple[Alarm, ...]:
+        return tuple(
+            Alarm(test.kind, test.name, track.crossing.at, test.explain(track.crossing))
+            for test, track in self._design.tracks(self._state)
+            if track.crossing is not None
+        )
+
+    @property
+    def rows(self) -> int:
+        return self._state.counts.rows
+
+    @property
+    def coverage(self) -> float:
+        return self._state.counts.accepted / self.rows if self.rows else math.nan
+
+    @property
+    def labelled_accepted(self) -> int:
+        """The accepted rows whose labels have been counted."""
+        return self._state.labels.accepted
+
+    @property
+    def risk(self) -> float:
+        """Over all of those; NaN if there are none."""
+        return self._state.labels.wrong / self.labelled_accepted if self.labelled_accepted else math.nan
+
+    @property
+    def waiting_for(self) -> tuple[str, ...]:
+        """The ids of the sampled rows that have no label yet, in the order drawn."""
+        return tuple(row.id for row in self._state.pending if row.label is None)
+
+    def describe(self) -> str:
+        """The alarms, the counts and what they mean, one paragraph a line."""
+        lines = [f"ALARM. {alarm.message}" for alarm in self.alarms[:_ALARMS_DESCRIBED]]
+        if len(self.alarms) > len(lines):
+            lines.append(f"And {wording.count(len(self.alarms) - len(lines), 'more alarm')}.")
+        parts = [*(lines or ["No alarm."]), self._rows(), self._labels(), self._waiting(), self._meaning()]
+        return "\n".join(filter(None, parts))
+
+    def _rows(self) -> str:
+        counts = self._state.counts
+        if not counts.rows:
+            return "No rows have been counted yet."
+        text = (
+            f"Of {wording.count(counts.rows, 'row')} in {wording.count(counts.batches, 'batch', 'batches')}, "
+            f"the policy accepted {wording.percent(self.coverage)} "
+            f"({wording.percent(self.policy.evidence.breakdown.overall.coverage)} when it was fitted)."
+        )
+        if counts.invalid:
+            text += f" {wording.count(counts.invalid, 'row')} held NaN: rejected, and ranked least sure."
+        return text
+
+    def _labels(self) -> str:
+        labels = self._state.labels
+        if labels.accepted:
+            text = (
+                f"{labels.wrong:,} of {wording.count(labels.accepted, 'labelled accepted row')} were wrong "
+                f"({wording.percent(self.risk, 2)})."
+            )
+        else:
+            text = (
+                "No label of an accepted row has been counted, so the risk has not been tested. Have a "
+                "random sample labelled (sample=, --sample)."
+            )
+        if not self._design.promises:
+            return (
+                f"{text if labels.accepted else ''} The policy is UNCERTIFIED, so there is no limit to test "
+                "labels against. Name one with max_risk= (--max-risk)."
+            ).strip()
+        if labels.unsampled:
+            text += (
+                " Some batches had labels on only some accepted rows. Those must have been drawn at random: "
+                "labels picked by hand, or from complaints, void the test."
+            )
+        if labels.given_up:
+            text += f" Another {labels.given_up:,} never got a label, and the tests count them as right."
+        return text
+
+    def _waiting(self) -> str:
+        waiting = self.waiting_for
+        if not waiting:
+            return ""
+        text = (
+            f"Waiting for the labels of {wording.count(len(waiting), 'sampled row')}, first {waiting[0]!r}."
+        )
+        if held := len(self._state.pending) - len(waiting):
+            text += f" Labels count in the order drawn, which holds back {held:,} that have arrived."
+        return text
+
+    def _meaning(self) -> str:
+        budget, restarts = wording.target(self._state.settings.false_alarms), self._state.restarts
+        text = (
+            "An alarm stays on until the monitor is restarted."
+            if self.alarm
+            else "Silence does not show that the risk is within its limit."
+        )
+        text += (
+            f" While nothing changes and every limit holds, the chance of ever alarming is at most {budget}, "
+            "however often you look."
+        )
+        if restarts:
+            text += f" It has had {wording.count(restarts, 'restart')}, and each spends that chance anew."
+        return text
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values. Evidence is in powers of ten: a test fires when it reaches `alarm_level`."""
+        state = self._state
+        return {
+            "alarm": self.alarm,
+            "alarms": [asdict(alarm) for alarm in self.alarms],
+            "summary": self.describe(),
+            "repeated": self.repeated,
+            "batches": state.counts.batches,
+            "rows": self.rows,
+            "accepted": state.counts.accepted,
+            "invalid_rows": state.counts.invalid,
+            "coverage": self.coverage if self.rows else None,
+            "coverage_at_fit": self.policy.evidence.breakdown.overall.coverage,
+            "labelled_accepted": self.labelled_accepted,
+            "wrong": state.labels.wrong,
+            "risk": self.risk if self.labelled_accepted else None,
+            "given_up": state.labels.given_up,
+            "sample": list(self.sample.ids),
+            "waiting_for": list(self.waiting_for),
+            "false_alarms": state.settings.false_alarms,
+            "restarts": state.restarts,
+            "certified": self.policy.certified,
+            "guarantee": self.policy.guarantee(),
+            "policy_id": state.policy_id,
+            "tests": [_test_summary(test, track) for test, track in self._design.tracks(state)],
+        }
+
+    def __str__(self) -> str:
+        return self.describe()
+
+    def __repr__(self) -> str:
+        standing = (
+            f"ALARM: {', '.join(dict.fromkeys(a.kind for a in self.alarms))}" if self.alarm else "no alarm"
+        )
+        return (
+            f"MonitorStatus({standing}; {self.rows:,} rows, {self.labelled_accepted:,} labelled and accepted)"
+        )
+
+
+def _test_summary(test: PromiseTest | ShiftTest, track: Track) -> dict[str, Any]:
+    limited = isinstance(test, PromiseTest)
+    return {
+        "kind": test.kind,
+        "name": test.name,
+        "title": test.title,
+        "counted": test.counted,
+        "limit": test.promise.limit if isinstance(test, PromiseTest) else None,
+        "rows": track.trials,
+        "wrong": track.events[0] if limited else None,
+        "evidence": _DIGITS_A_NAT * test.sequence.log_evidence(track),
+        "alarm_level": _DIGITS_A_NAT * test.sequence.log_level,
+        "alarm_after": None if track.crossing is None else track.crossing.at,
+        "history": {
+            "rows": list(track.history_at),
+            "evidence": [round(_DIGITS_A_NAT * value, 3) for value in track.history],
+        },
+    }
