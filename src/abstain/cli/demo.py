@@ -1,0 +1,102 @@
+"""abstain demo"""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from abstain import wording
+from abstain.cli.output import JsonFlag, print_json, print_table, say
+from abstain.errors import AbstainWarning, InputError
+from abstain.io.atomic import atomic_output
+
+if TYPE_CHECKING:
+    from abstain import Predictions
+    from abstain.policy.audit import Audit
+
+MAX_RISK = 0.02
+OUTPUTS = Path(__file__).parents[1] / "demo_data" / "fashion_mnist.npz"
+
+
+def demo(
+    folder: Annotated[
+        Path, typer.Option("--output", "-o", help="The folder for the report and two sample files.")
+    ] = Path("abstain-demo"),
+    as_json: JsonFlag = False,
+) -> None:
+    """Certify a rule on real outputs, and see how it does on rows that it has not seen."""
+    import numpy as np
+
+    import abstain
+    from abstain.policy.summary import policy_summary
+    from abstain.report import fit_report
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make the folder {folder}: {error.strerror}. Name another with -o."
+        ) from error
+    data = abstain.read(OUTPUTS)
+    data = data.replace(ids=np.char.mod("image-%05d", np.arange(len(data))))
+    validation, new = data[: len(data) // 2], data[len(data) // 2 :]
+    # The table below shows what the warnings about uneven classes would say.
+    with warnings.catch_warnings(action="ignore", category=AbstainWarning):
+        policy = abstain.fit(validation, max_risk=MAX_RISK)
+        outcome = abstain.audit(policy, new)
+    fit_report(policy, validation).save(folder / "report.html", "abstain demo")
+    _write_sample(validation, folder / "validation.csv", labelled=True)
+    _write_sample(new, folder / "new.csv", labelled=False)
+    if as_json:
+        print_json({"fit": policy_summary(policy), "audit": outcome.to_dict()})
+        return
+    say(
+        f"An ensemble of {data.n_members} small networks sorted {len(data):,} Fashion-MNIST photographs into "
+        f"{data.n_classes} kinds of clothing. Which of its answers can we act on, with at most "
+        f"{wording.target(MAX_RISK)} wrong?\n\n1. Fit on the first {len(validation):,}.\n"
+    )
+    say(policy.describe().replace("\n", "\n\n"))
+    say(f"\n2. Apply to the other {len(new):,}, which the fit never saw.\n")
+    _print_outcome(outcome)
+    say(
+        f"\n3. Open {folder / 'report.html'}, then try it yourself on the ensemble's mean probabilities:\n\n"
+        f"   abstain fit {folder / 'validation.csv'} --max-risk {MAX_RISK} -o policy.json\n"
+        f"   abstain apply policy.json {folder / 'new.csv'} -o decisions.csv"
+    )
+
+
+def _print_outcome(outcome: Audit) -> None:
+    overall = outcome.breakdown.overall
+    assert overall.errors is not None
+    print_table(
+        ["", "Handled automatically", "Sent to a person", "Wrong among automatic"],
+        [
+            ["No rule", f"{overall.rows:,}", 0, wording.percent(overall.errors / overall.rows, 2)],
+            [
+                "This rule",
+                f"{overall.accepted:,}",
+                f"{overall.rows - overall.accepted:,}",
+                wording.percent(overall.risk, 2),
+            ],
+        ],
+    )
+    worst, *_, best = sorted(outcome.breakdown.true_class, key=lambda tally: tally.coverage)
+    say(
+        f"\nOne threshold does not treat classes alike: it accepts {wording.percent(best.coverage, 0)} of "
+        f"{best.name!r} but {wording.percent(worst.coverage, 0)} of {worst.name!r}. See --by class and "
+        "--min-class-coverage in `abstain fit --help`."
+    )
+
+
+def _write_sample(data: Predictions, path: Path, *, labelled: bool) -> None:
+    import polars as pl
+
+    columns = {"id": pl.Series(data.ids)}
+    if labelled:
+        columns["label"] = pl.Series(data.class_names).gather(pl.Series(data.labels))
+    probabilities = pl.DataFrame(data.pooled.probabilities, schema=data.class_names, orient="row")
+    with atomic_output(path) as partial:
+        pl.DataFrame(columns).hstack(probabilities.cast(pl.Float32)).write_csv(partial)

@@ -1,0 +1,110 @@
+import json
+
+import polars as pl
+import pytest
+
+from abstain import Policy
+from tests.support import OUTPUT_FILES, real_file, simulated
+
+
+@pytest.fixture
+def validation(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = simulated(3000, classes=2)
+    names = pl.Series(["well", "ill"])
+    frame = pl.DataFrame(data.probabilities, schema=names.to_list()).with_columns(
+        label=names.gather(data.labels)
+    )
+    frame.with_columns(site=pl.Series(["north", "south", "\x1b[2J[red]"] * 1000)).write_csv("validation.csv")
+    return tmp_path / "validation.csv"
+
+
+def test_fit_then_apply(cli, validation):
+    fitted = cli("fit", validation, "--max-risk", "2%", "-o", "policy.json", "--prevalence", 0.05)
+    assert fitted.status == 0
+    for words in ("at most 2% of accepted predictions are wrong", "same population", "Sensitivity", "At 5%"):
+        assert words in fitted.out
+    assert "probabilities" in fitted.err
+    assert cli("apply", "policy.json", validation, "-o", "decisions.csv").status == 0
+    decisions = pl.read_csv("decisions.csv")
+    assert decisions.columns == ["id", "prediction", "score", "accepted", "reason"]
+    wrong = decisions["prediction"] != pl.read_csv(validation)["label"]
+    assert wrong.filter(decisions["accepted"]).mean() < 0.02 < wrong.mean()
+
+
+def test_json_is_all_that_standard_output_holds(cli, validation):
+    arguments = ["--max-risk", "well=0.02", "--max-risk", "ill=5%", "--max-missed", "ill=0.05", "--json"]
+    result = json.loads(cli("fit", validation, *arguments).out)
+    assert {(promise["kind"], promise["name"], promise["limit"]) for promise in result["promises"]} == {
+        ("risk", "well", 0.02),
+        ("risk", "ill", 0.05),
+        ("missed", "ill", 0.05),
+    }
+    assert result["thresholds"] == Policy.load("policy.json").thresholds
+
+
+def test_group_names_stay_text(cli, validation):
+    result = cli("fit", validation, "--max-risk", 0.05, "--by", "group", "--groups", "site")
+    assert "\\x1b[2J[red]" in result.out
+    assert "\x1b" not in result.out + result.err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--coverage", 0.8, "--score", "gini", "--set", "temperature=2"],
+        ["--max-risk", 0.02, "--method", "uncertified"],
+        ["--error-cost", "0,1;20,0", "--review-cost", 0.5],
+        ["--target-accuracy", 0.99],
+    ],
+)
+def test_an_uncertified_policy_says_so_when_fitted_and_applied(cli, validation, arguments):
+    assert "UNCERTIFIED" in cli("fit", validation, *arguments).out
+    assert "UNCERTIFIED" in cli("apply", "policy.json", validation, "-o", "decisions.csv").out
+
+
+def test_a_target_that_cannot_be_certified_exits_3_and_leaves_the_earlier_policy(cli, validation):
+    (policy := validation.with_name("policy.json")).write_text("earlier")
+    result = cli("fit", validation, "--max-risk", 0.0005, "--json")
+    assert (result.status, policy.read_text()) == (3, "earlier")
+    assert "The lowest risk that these rows could certify" in result.err
+    assert json.loads(result.out)["lowest_risk"] > 0.0005
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Say what the rule is for"),
+        (["--max-risk", "2"], "write 0.02"),
+        (["--max-risk", "low"], "such as 0.02 or 2%"),
+        (["--max-risk", "0.1", "--max-risk", "0.2"], "once for each name"),
+        (["--max-risk", "0.1", "-o", "validation.csv"], "would change the input"),
+        (["--max-risk", "0.1", "-o", "nowhere/policy.json"], "no folder"),
+        (["--max-risk", "0.1", "--prevalence", "3"], "prevalence must"),
+        (["--max-risk", "0.1", "--set", "seed=1"], "--set takes"),
+        (["--max-risk", "0.1", "--tune", "validation.csv"], "share rows"),
+        (["--max-risk", "0.1", "--by", "colour"], "--by"),
+    ],
+)
+def test_bad_usage_exits_2_and_writes_nothing(cli, validation, arguments, message):
+    before = validation.read_bytes()
+    result = cli("fit", validation, *arguments)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
+    assert [file.read_bytes() for file in validation.parent.iterdir()] == [before]
+
+
+@pytest.mark.parametrize("name", OUTPUT_FILES)
+def test_every_real_file_is_certified_or_rightly_refused(cli, tmp_path, name):
+    file, policy = real_file(f"outputs/{name}.npz"), tmp_path / "policy.json"
+    fitted = cli("fit", file, "--max-risk", 0.02, "-o", policy, "--json")
+    result = json.loads(fitted.out)
+    if fitted.status == 3:
+        assert not policy.exists()
+        assert result["lowest_risk"] > 0.02
+        return
+    assert result["risk"] < 0.02
+    assert cli("apply", policy, file, "-o", tmp_path / "decisions.csv").status == 0
+    assert pl.read_csv(tmp_path / "decisions.csv")["accepted"].mean() == pytest.approx(
+        result["coverage"], abs=0.03
+    )
