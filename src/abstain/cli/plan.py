@@ -1,0 +1,83 @@
+"""abstain plan"""
+
+from typing import Annotated
+
+import typer
+
+from abstain import wording
+from abstain.cli import options
+from abstain.cli.output import JsonFlag, SeedOption, print_json, print_table, say
+from abstain.cli.reading import Reading, with_read_options
+from abstain.errors import InputError
+
+
+@with_read_options
+def plan(
+    reading: Reading,
+    max_risk: Annotated[str, typer.Option(metavar="SHARE", help="The risk to certify, as 0.02 or 2%.")],
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE...]", help="A pilot: labelled predictions. Several are an ensemble."),
+    ] = None,
+    error_rate: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="In place of a pilot: the share of wrong predictions.")
+    ] = None,
+    auroc: Annotated[
+        float | None,
+        typer.Option(metavar="AREA", help="With --error-rate, how well errors are ranked.  [default: 0.85]"),
+    ] = None,
+    coverage: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="The share that the rule must accept to be of use.")
+    ] = None,
+    sizes: Annotated[
+        str | None, typer.Option(metavar="N,N,...", help="Numbers of labelled rows to look at.")
+    ] = None,
+    chance: Annotated[str, typer.Option(metavar="SHARE", help="The chance of success to plan for.")] = "0.8",
+    confidence_level: Annotated[str, typer.Option(metavar="SHARE", help="Of the certificate.")] = "0.95",
+    score: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A score that needs no fitting.  [default: msp]")
+    ] = None,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Estimate how many labels a target needs, and what coverage more would buy."""
+    import abstain
+
+    result = abstain.plan(
+        reading.read(files) if files else None,
+        max_risk=options.share(max_risk, "--max-risk"),
+        error_rate=options.optional_share(error_rate, "--error-rate"),
+        auroc=auroc,
+        coverage=options.optional_share(coverage, "--coverage"),
+        sizes=None if sizes is None else _sizes(sizes),
+        chance=options.share(chance, "--chance"),
+        confidence_level=options.share(confidence_level, "--confidence-level"),
+        score=score,
+        seed=seed,
+    )
+    if as_json:
+        print_json(result.to_dict())
+        return
+    say(result.describe().replace("\n", "\n\n") + "\n")
+    print_table(
+        ["Labels", "Chance of success", "Accepted, on average", "In 80% of fits"],
+        [
+            [
+                f"{each.labels:,}",
+                "over 99%" if each.chance > 0.99 else f"{each.chance:.0%}",
+                wording.percent(each.coverage, 0),
+                " to ".join(wording.percent(end, 0) for end in each.coverage_range),
+            ]
+            for each in result.outlooks
+        ],
+        left=(),
+    )
+
+
+def _sizes(text: str) -> list[int]:
+    parts = [part.strip() for part in text.split(",")]
+    if not all(part.isdecimal() and not part.startswith("0") for part in parts):
+        raise InputError(
+            f"--sizes takes whole numbers such as 1000,5000, with no other commas, not {text!r}."
+        )
+    return [int(part) for part in parts]
