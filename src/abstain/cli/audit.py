@@ -11,6 +11,7 @@ from abstain.cli import options
 from abstain.cli.outcome import MOST_LINES, print_breakdown
 from abstain.cli.output import JsonFlag, SeedOption, Status, print_json, print_table, say
 from abstain.cli.reading import Reading, with_read_options
+from abstain.cli.reporting import Images, NoRowDetails, ReportFile, Reporting
 
 if TYPE_CHECKING:
     from abstain.policy.audit import Check
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 @with_read_options
 def audit(
+    context: typer.Context,
     policy_file: options.PolicyFile,
     files: options.Files,
     reading: Reading,
@@ -28,6 +30,9 @@ def audit(
     confidence_level: Annotated[str, typer.Option(metavar="SHARE", help="Of the verdict.")] = "0.95",
     prevalence: options.Prevalence = None,
     seed: SeedOption = 0,
+    report: ReportFile = None,
+    no_row_details: NoRowDetails = False,
+    images: Images = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Test a policy on fresh labelled rows: kept, broken, or too few to tell.
@@ -36,18 +41,23 @@ def audit(
     """
     import abstain
 
+    reporting = Reporting(context, report, [policy_file, *files, *reading.inputs], no_row_details, images)
     policy = abstain.Policy.load(policy_file)
+    data = reading.read(files, policy.inputs.reading_recipe())
     result = abstain.audit(
         policy,
-        reading.read(files, policy.inputs.reading_recipe()),
+        data,
         max_risk=options.optional_share(max_risk, "--max-risk"),
         confidence_level=options.share(confidence_level, "--confidence-level"),
         positive=reading.options.get("positive"),
         prevalence=options.optional_share(prevalence, "--prevalence"),
         seed=seed,
     )
+    summary = result.to_dict()
+    if reporting:
+        summary = reporting.write(abstain.report.audit_report(result, data, seed=seed, **reporting.options))
     if as_json:
-        print_json(result.to_dict())
+        print_json(summary)
     else:
         say(result.describe().replace("\n", "\n\n"))
         if len(result.checks) > 1:

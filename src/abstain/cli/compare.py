@@ -7,10 +7,12 @@ import typer
 from abstain.cli import options
 from abstain.cli.output import JsonFlag, SeedOption, note, print_json, print_table, say
 from abstain.cli.reading import Reading, with_read_options
+from abstain.cli.reporting import Images, NoRowDetails, ReportFile, Reporting, under_rule
 
 
 @with_read_options
 def compare(
+    context: typer.Context,
     files: options.Files,
     reading: Reading,
     score: Annotated[
@@ -30,12 +32,18 @@ def compare(
     weights: options.Weights = None,
     decision_threshold: options.DecisionThreshold = None,
     seed: SeedOption = 0,
+    report: ReportFile = None,
+    no_row_details: NoRowDetails = False,
+    images: Images = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show which score finds this model's errors best, on labelled predictions."""
     import abstain
     from abstain.policy.compare_result import SELECTION_WARNING
 
+    reporting = Reporting(
+        context, report, [*files, *reading.inputs, *(outside or [])], no_row_details, images
+    )
     member_weights = options.numbers(weights, "--weights")
     data = reading.read(files)
     comparison = abstain.compare(
@@ -49,8 +57,12 @@ def compare(
         weights=member_weights,
         decision_threshold=decision_threshold,
     )
+    summary = comparison.to_dict()
+    if reporting:
+        data = under_rule(data, combine, member_weights, decision_threshold)
+        summary = reporting.write(abstain.report.comparison_report(comparison, data, **reporting.options))
     if as_json:
-        print_json(comparison.to_dict())
+        print_json(summary)
     else:
         say(f"{comparison.heading()}\n")
         print_table(*comparison.table(), left=(0, 4))

@@ -9,6 +9,7 @@ from abstain.cli import options
 from abstain.cli.outcome import print_breakdown
 from abstain.cli.output import JsonFlag, SeedOption, print_json, say
 from abstain.cli.reading import Reading, with_read_options
+from abstain.cli.reporting import Images, NoRowDetails, ReportFile, Reporting, under_rule
 from abstain.errors import InputError, NotCertifiable
 from abstain.io.atomic import check_output
 
@@ -19,6 +20,7 @@ def _share_option(text: str, metavar: str = "SHARE") -> Any:
 
 @with_read_options
 def fit(
+    context: typer.Context,
     files: options.Files,
     reading: Reading,
     output: Annotated[Path, typer.Option("--output", "-o", help="Where to write the policy.")] = Path(
@@ -84,16 +86,22 @@ def fit(
     decision_threshold: options.DecisionThreshold = None,
     prevalence: options.Prevalence = None,
     seed: SeedOption = 0,
+    report: ReportFile = None,
+    no_row_details: NoRowDetails = False,
+    images: Images = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Fit an accept/reject policy on labelled predictions, and say what it guarantees.
 
-    Exits with 3, and writes no policy, if the target cannot be certified.
+    Exits with 3, and writes no policy, if the target cannot be certified. A report is still written.
     """
     import abstain
     from abstain.policy.summary import policy_summary, refusal_summary
+    from abstain.scores.api import resolve
 
-    check_output(output, [*files, *reading.inputs, *(tune or [])])
+    inputs = [*files, *reading.inputs, *(tune or [])]
+    check_output(output, inputs)
+    reporting = Reporting(context, report, [*inputs, output], no_row_details, images)
     arguments: dict[str, Any] = {
         "max_risk": options.limits(max_risk, "--max-risk"),
         "coverage": options.optional_share(coverage, "--coverage"),
@@ -122,18 +130,29 @@ def fit(
     try:
         policy = abstain.fit(data, tune=tuning, **arguments, **settings)
     except NotCertifiable as refusal:
+        summary = refusal_summary(refusal)
+        if reporting:
+            data = under_rule(data, combine, arguments["weights"], decision_threshold)
+            drawn = resolve(score, data, **settings)
+            page = abstain.report.refusal_report(refusal, data, score=drawn, seed=seed, **reporting.options)
+            summary = reporting.write(page)
         if as_json:
-            print_json(refusal_summary(refusal))
+            print_json(summary)
         raise
     # Before saving, so that a bad --prevalence leaves no file behind.
     policy.evidence.breakdown.two_class(positive, at_prevalence)
     policy.save(output)
+    if not as_json:
+        say(policy.describe().replace("\n", "\n\n"))
+        print_breakdown(policy.evidence.breakdown, positive, at_prevalence)
+        say(f"\nWrote {output}.")
+    if reporting:
+        page = abstain.report.fit_report(
+            policy, data, positive=positive, prevalence=at_prevalence, **reporting.options
+        )
+        summary = reporting.write(page)
     if as_json:
-        print_json(policy_summary(policy, positive, at_prevalence))
-        return
-    say(policy.describe().replace("\n", "\n\n"))
-    print_breakdown(policy.evidence.breakdown, positive, at_prevalence)
-    say(f"\nWrote {output}.")
+        print_json(summary if reporting else policy_summary(policy, positive, at_prevalence))
 
 
 def _costs(text: str | None) -> Any:

@@ -207,9 +207,14 @@ class Comparison:
             f"; after {after}." if after else "."
         )
 
+    def _repr_html_(self) -> str:
+        from abstain.report.notebook import comparison_html
+
+        return comparison_html(self)
+
     def __repr__(self) -> str:
         tables = [_aligned(*table) for table in (self.table(), self.outside_table()) if table]
-        return "\n\n".join([self.heading(), *tables, *self.remarks(), SELECTION_WARNING])
+        return wording.printable("\n\n".join([self.heading(), *tables, *self.remarks(), SELECTION_WARNING]))
 
 
 def _figure(value: float, style: str) -> str:

@@ -1,0 +1,10 @@
+"""Pages that a clinical lead can read and sign, and charts for papers and notebooks.
+
+A result becomes a plain summary, the summary becomes charts, and both fill a page. The general charts are in
+`abstain.report.charts`.
+"""
+
+from abstain.report.making import audit_report, comparison_report, fit_report, refusal_report
+from abstain.report.page import Report
+
+__all__ = ["Report", "audit_report", "comparison_report", "fit_report", "refusal_report"]

@@ -41,7 +41,7 @@ _COLOURS = (BLUE, RED, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _DASHES = ([1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [4, 4])
 _SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down")
 _FULL_WIDTH, _ROW_HEIGHT, _LABEL_LENGTH = 430, 22, 24
-_ICON_COLUMNS, _ICON_SIDE = 50, 9
+_ICON_COLUMNS, _ICON_SIDE = 40, 9
 _LABELS = {"labelFontSize": 12, "labelColor": INK, "labelLimit": 0}
 _CONFIG = {
     # Vega builds its spoken descriptions as expressions, from the titles.
@@ -226,7 +226,7 @@ def _rows_of(
     base = _chart(vars(item) | {"name": names[item.name], "series": series[item.series]} for item in items)
     base = base.encode(
         alt.Y("name:N", scale=alt.Scale(domain=list(names.values())), axis=alt.Axis(title=None, ticks=False)),
-        _by_series(alt.Color, series, _COLOURS, _legend(series.values())),
+        _by_series(alt.Color, series, _COLOURS, None if series == names else _legend(series.values())),
     )
     side_by_side = len(items) > len(names) and not stacked
     if side_by_side:

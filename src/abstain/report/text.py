@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath, PureWindowsPath
 
-# XML forbids most of these, and vl-convert aborts the whole process on one. The rest reverse text.
-_HIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+from abstain.wording import printable
+
+_NOT_IN_A_LINE_OF_XML = re.compile("[\n\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
 def visible(text: object) -> str:
-    """With control codes spelled out, as in \\x07."""
-    return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+    """With control codes spelled out, as in \\x07. Left in a chart, one would abort the whole process."""
+    return _NOT_IN_A_LINE_OF_XML.sub(lambda found: ascii(found[0])[1:-1], printable(text))
 
 
 def shortened(name: object, most: int = 80) -> str:

@@ -1,0 +1,123 @@
+"""A report for each kind of result."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterable
+
+from abstain.errors import AbstainWarning, NotCertifiable
+from abstain.io.atomic import PathLike
+from abstain.policy.audit import Audit
+from abstain.policy.compare_result import Comparison
+from abstain.policy.policy import Policy
+from abstain.predictions import Predictions
+from abstain.report.page import Report
+from abstain.report.summary import pages
+from abstain.report.thumbnails import check_images, thumbnails
+from abstain.scores import Score
+
+_NAMES_A_ROW = re.compile(r"\brow [\d,]+ \(index")
+
+
+def fit_report(
+    policy: Policy,
+    data: Predictions,
+    *,
+    positive: object = None,
+    prevalence: float | None = None,
+    row_details: bool = True,
+    images: PathLike | None = None,
+    cautions: Iterable[str] = (),
+) -> Report:
+    """The page on which someone decides whether a policy goes live.
+
+    Args:
+        data: The rows that the policy was fitted on, in the same order.
+        positive: With two classes, the one that counts as positive. By default the second.
+        prevalence: With two classes, also estimate the figures at this share of positives.
+        row_details: False leaves out every id, image and single row's score.
+        images: A folder in which the ids name image files, for thumbnails of the mistakes.
+        cautions: Further warnings for the first screen.
+    """
+
+    def summarise() -> pages.Summary:
+        return pages.of_fit(policy, data, positive, prevalence, row_details=row_details)
+
+    return _report("fit", summarise, row_details, images, cautions)
+
+
+def refusal_report(
+    refusal: NotCertifiable,
+    data: Predictions,
+    *,
+    score: str | Score = "auto",
+    seed: int = 0,
+    row_details: bool = True,
+    images: PathLike | None = None,
+    cautions: Iterable[str] = (),
+) -> Report:
+    """The page for a target that `fit` could not certify. The last options are those of `fit_report`.
+
+    Args:
+        score: The score to draw. The model's own confidence stands in for one that has yet to learn.
+    """
+
+    def summarise() -> pages.Summary:
+        return pages.of_refusal(refusal, data, score, seed, row_details=row_details)
+
+    return _report("refusal", summarise, row_details, images, cautions)
+
+
+def comparison_report(
+    comparison: Comparison,
+    data: Predictions,
+    *,
+    row_details: bool = True,
+    images: PathLike | None = None,
+    cautions: Iterable[str] = (),
+) -> Report:
+    """The page for `abstain.compare(data)`. The options are those of `fit_report`."""
+
+    def summarise() -> pages.Summary:
+        return pages.of_comparison(comparison, data, row_details=row_details)
+
+    return _report("compare", summarise, row_details, images, cautions)
+
+
+def audit_report(
+    audit: Audit,
+    data: Predictions,
+    *,
+    seed: int = 0,
+    row_details: bool = True,
+    images: PathLike | None = None,
+    cautions: Iterable[str] = (),
+) -> Report:
+    """The page for `abstain.audit(policy, data, seed=seed)`. The other options are those of `fit_report`."""
+
+    def summarise() -> pages.Summary:
+        return pages.of_audit(audit, data, seed, row_details=row_details)
+
+    return _report("audit", summarise, row_details, images, cautions)
+
+
+def _report(
+    kind: str,
+    summarise: Callable[[], pages.Summary],
+    row_details: bool,
+    images: PathLike | None,
+    cautions: Iterable[str],
+) -> Report:
+    if images is not None:
+        check_images(images, row_details=row_details)
+    # The user has had these warnings from the result itself. Here they are for the page's reader.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", AbstainWarning)
+        summary = summarise()
+    raised = (str(each.message) for each in caught if each.category is AbstainWarning)
+    texts = [*([cautions] if isinstance(cautions, str) else cautions), *raised, *summary.get("warnings", ())]
+    hidden = "A warning that names a row is left out of this page."
+    summary["warnings"] = list(
+        dict.fromkeys(hidden if not row_details and _NAMES_A_ROW.search(text) else text for text in texts)
+    )
+    ids = [mistake["id"] for mistake in summary.get("mistakes", ())]
+    return Report(kind, summary, thumbnails(images, ids) if images is not None and ids else {})

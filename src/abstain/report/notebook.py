@@ -1,0 +1,21 @@
+"""What a notebook shows for a result: a fragment with no script, whose styles stay inside it."""
+
+from abstain.policy.compare_result import Comparison
+from abstain.policy.policy import Policy
+from abstain.report.figures import charts_of
+from abstain.report.rendering import render
+from abstain.report.summary import pages
+
+
+def policy_html(policy: Policy) -> str:
+    """The first screen of the policy's report, and its classes and groups."""
+    return _fragment("fit", pages.of_policy(policy))
+
+
+def comparison_html(comparison: Comparison) -> str:
+    """The table of scores, with their curves and intervals."""
+    return _fragment("compare", pages.of_comparison(comparison, None, row_details=False) | {"warnings": []})
+
+
+def _fragment(kind: str, summary: pages.Summary) -> str:
+    return render(kind, "notebook.html", summary, charts_of(summary))

@@ -1,0 +1,82 @@
+"""The first screen: a rule's outcome in cases out of a thousand."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from abstain.goals.certificate import Promise
+from abstain.metrics.inputs import rows_in_share
+
+CASES = 1000
+
+
+def per_thousand(share: float) -> int:
+    """Rounded, but never to none or to all unless it is so."""
+    cases = round(CASES * share)
+    return min(max(cases, 1), CASES - 1) if 0 < share < 1 else cases
+
+
+def outcome(rows: int, accepted: int, wrong: int | None) -> dict[str, Any]:
+    """Counts as estimates for a thousand cases."""
+    automatic = per_thousand(accepted / rows)
+    return {
+        "automatic": automatic,
+        "to_person": CASES - automatic,
+        "wrong_seen": None if wrong is None else per_thousand(wrong / rows),
+    }
+
+
+def headline(breakdown: dict[str, Any], promises: Sequence[Promise] = ()) -> dict[str, Any]:
+    """From `Breakdown.to_dict`. Only the figures named `at_most` are certified, and they are rounded up."""
+    overall = breakdown["overall"]
+    figures = outcome(overall["rows"], overall["accepted"], overall["wrong"])
+    risks, missed = _names_by_limit(promises, "risk"), _names_by_limit(promises, "missed")
+    error_rates = {each["name"]: each["error_rate"] for each in breakdown["true_class"]}
+    return figures | {
+        # How the accepted cases divide among classes or groups is an estimate, so the loosest limit counts.
+        "wrong_at_most": rows_in_share(max(risks), figures["automatic"]) if risks else None,
+        "wrong_without_rule": None if overall["errors"] is None else per_thousand(overall["error_rate"]),
+        "several_limits": len(risks) > 1,
+        "missed": [
+            {
+                "classes": names,
+                "limit": limit,
+                "at_most": rows_in_share(limit, CASES),
+                "without_rule": per_thousand(max(error_rates[name] for name in names)),
+            }
+            for limit, names in missed.items()
+        ],
+        "two_class_without_rule": _two_class_without_rule(breakdown),
+    }
+
+
+def _names_by_limit(promises: Sequence[Promise], kind: str) -> dict[float, list[str | None]]:
+    names: dict[float, list[str | None]] = {}
+    for promise in sorted(promises, key=lambda promise: promise.limit):
+        if promise.kind == kind:
+            names.setdefault(promise.limit, []).append(promise.name)
+    return names
+
+
+def _two_class_without_rule(breakdown: dict[str, Any]) -> dict[str, float | None] | None:
+    if breakdown["two_class"] is None:
+        return None
+    figures = {}
+    for table, names in (("true_class", ("specificity", "sensitivity")), ("predicted_class", ("npv", "ppv"))):
+        for line in breakdown[table]:
+            name = names[line["name"] == breakdown["two_class"]["positive"]]
+            figures[name] = 1 - line["error_rate"] if line["rows"] else None
+    return figures
+
+
+def worst_first(breakdown: dict[str, Any]) -> dict[str, dict[str, list[int]]]:
+    """For each table, the places of its lines by lowest coverage and by highest risk. Ties: the largest."""
+    orders = {}
+    for table in ("true_class", "predicted_class", "group"):
+        if lines := breakdown[table]:
+            orders[table] = {"coverage": _order(lines, "coverage", 1), "risk": _order(lines, "risk", -1)}
+    return orders
+
+
+def _order(lines: list[dict[str, Any]], figure: str, sign: int) -> list[int]:
+    defined = [place for place, line in enumerate(lines) if line[figure] is not None]
+    return sorted(defined, key=lambda place: (sign * lines[place][figure], -lines[place]["rows"]))

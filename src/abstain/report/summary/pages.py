@@ -1,0 +1,213 @@
+"""One summary a page. Each extends what its command prints with --json."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from abstain import metrics, wording
+from abstain.errors import InputError, NotCertifiable, listing
+from abstain.policy.audit import Audit
+from abstain.policy.breakdown import Breakdown
+from abstain.policy.compare_result import Comparison
+from abstain.policy.fitting import certifying_rows
+from abstain.policy.policy import Policy
+from abstain.policy.splitting import one_row_a_unit
+from abstain.policy.summary import policy_summary, refusal_summary
+from abstain.predictions import Predictions
+from abstain.predictions.checks import require_labelled, require_predictions, warn_of_repeated_ids
+from abstain.report.summary import curves, sampled
+from abstain.report.summary.headline import headline, per_thousand, worst_first
+from abstain.report.summary.rows import Scored
+from abstain.scores import Score
+from abstain.scores.api import resolve
+from abstain.scores.auto import plain_score
+
+Summary = dict[str, Any]
+
+_CURVES_COMPARED = 3
+
+
+def of_policy(policy: Policy, positive: object = None, prevalence: float | None = None) -> Summary:
+    """What a policy can say without its rows."""
+    summary, evidence = policy_summary(policy, positive, prevalence), policy.evidence
+    rows = _rows(evidence.breakdown.overall.rows, evidence.per_unit)
+    tuned = f" (a further {evidence.tuning_rows:,} went to tuning)" if evidence.tuning_rows else ""
+    return summary | {
+        "file": evidence.source,
+        "rule": rule_figures(policy),
+        "measured_on": f"the {rows} that set the threshold{tuned}",
+        "headline": headline(summary["breakdown"], policy.certificate.promises),
+        "worst_first": worst_first(summary["breakdown"]),
+    }
+
+
+def of_fit(
+    policy: Policy, data: Predictions, positive: object, prevalence: float | None, *, row_details: bool
+) -> Summary:
+    advice = "Give it the rows that the policy was fitted on, in the same order; for others, use an audit."
+    aligned = policy.inputs.align(data)
+    if len(aligned) != policy.evidence.rows or aligned.fingerprint != policy.evidence.fingerprint:
+        raise _other_rows(advice)
+    warn_of_repeated_ids(data)
+    if policy.evidence.ignored_rows or data.labelled.all():
+        require_labelled(data)
+    rows = certifying_rows(policy, _with_ids(aligned))
+    scored = replace(_under(policy, rows, policy.evidence.breakdown, advice), rival=policy.score)
+    return of_policy(policy, positive, prevalence) | _about(data) | scored.figures(row_details=row_details)
+
+
+def of_refusal(
+    refusal: NotCertifiable, data: Predictions, score: str | Score, seed: int, *, row_details: bool
+) -> Summary:
+    about = _about(data)
+    warn_of_repeated_ids(data)
+    rows = _independent(require_labelled(_with_ids(data)), seed)
+    asked = resolve(score, rows)
+    shown = asked if asked.fitted else plain_score(rows)
+    assessed = shown.prepare(rows)
+    error_rate = float(assessed.errors.mean())
+    return {
+        **refusal_summary(refusal),
+        **about,
+        "seed": seed,
+        "score": shown.label,
+        "score_stands_in": not asked.fitted,
+        "error_rate": error_rate,
+        "measured_on": f"all {_rows(len(rows), data.units is not None)}",
+        "headline": {"wrong_without_rule": per_thousand(error_rate)},
+        **Scored(rows, assessed, shown.compute(assessed), rival=shown).figures(row_details=row_details),
+    }
+
+
+def of_comparison(comparison: Comparison, data: Predictions | None, *, row_details: bool) -> Summary:
+    """Without `data`, only what the comparison itself holds."""
+    baseline = comparison[comparison.baseline]
+    better = [line for line in comparison.scores if line.verdict == "better"]
+    leader = next((line for line in better if not line.changes_predictions), baseline)
+    # Scores that rank alike would hide each other's curves.
+    different = {round(line.aurc, 12): line for line in reversed([baseline, leader, *comparison.scores])}
+    drawn = dict.fromkeys([baseline, leader, *sorted(different.values(), key=lambda line: line.aurc)])
+    summary = sampled.comparison_figures(comparison) | {
+        "better": [line.name for line in better],
+        "score": leader.name,
+        "score_is_rank": leader.learned,
+        "measured_on": f"all {wording.count(comparison.rows, 'labelled row')}",
+        "headline": {"wrong_without_rule": per_thousand(comparison.errors / comparison.rows)},
+        "curves": {
+            line.name: curves.trade_off(metrics.risk_coverage_curve(line.values, line.errors))
+            for line in list(drawn)[: _CURVES_COMPARED if comparison.errors else 0]
+        },
+    }
+    if data is None:
+        return summary
+    about = _about(data)
+    warn_of_repeated_ids(data)
+    rows = require_labelled(_with_ids(data))
+    if not np.array_equal(rows.errors, leader.errors):
+        raise _other_rows("Give it the rows that were compared, in the same order and under the same rule.")
+    figures = Scored(rows, rows, leader.values).figures(row_details=row_details)
+    # A band that took a unit's rows as independent would be too narrow.
+    return about | summary | figures | {"rows_share_units": comparison.units < comparison.rows}
+
+
+def of_audit(audit: Audit, data: Predictions, seed: int, *, row_details: bool) -> Summary:
+    summary, policy = audit.to_dict(), audit.policy
+    aligned = policy.inputs.align(data)
+    warn_of_repeated_ids(data)
+    rows = _independent(require_labelled(_with_ids(aligned)), seed)
+    scored = _under(policy, rows, audit.breakdown, "Give it the rows and the seed of the audit.")
+    fresh = audit.verdict != "same_rows"
+    which = "that were audited" if fresh else "that the policy was fitted on"
+    return {
+        **summary,
+        **_about(data),
+        "seed": seed,
+        "rule": rule_figures(policy),
+        "score": policy.score.label,
+        "measured_on": f"the {_rows(len(rows), audit.per_unit)} {which}",
+        "headline": headline(summary["breakdown"]),
+        "worst_first": worst_first(summary["breakdown"]),
+        # The score may have learned from the policy's own rows.
+        **(scored.figures(row_details=row_details) if fresh else {"row_details": row_details}),
+    }
+
+
+def rule_figures(policy: Policy) -> Summary:
+    """What every page says of the policy that it is about."""
+    certificate, evidence = policy.certificate, policy.evidence
+    return {
+        "id": policy.id,
+        "certified": policy.certified,
+        "promise": certificate.guarantee(policy.by, evidence.per_unit),
+        "assumption": certificate.assumption(evidence.per_unit),
+        "method": certificate.method,
+        "max_risk": certificate.max_risk,
+        "score": policy.score.label,
+        "score_settings": dict(policy.score.settings()),
+        "why": policy.why,
+        "outputs": _how_predicted(policy),
+        "threshold": policy.threshold,
+        "by": policy.by,
+        "thresholds": policy.thresholds,
+        "model_id": policy.inputs.model_id,
+        "fitted_on": evidence.source,
+        "fitted_fingerprint": evidence.fingerprint,
+    }
+
+
+def _how_predicted(policy: Policy) -> str:
+    """Empty for the usual case: one model's most likely class."""
+    inputs, rule = policy.inputs, policy.inputs.rule
+    weights = f", with weights {listing(rule.weights)}" if rule.weights else ""
+    sentences = {
+        f"The members' {rule.combine} are averaged{weights}.": inputs.n_members > 1,
+        f"The second class is predicted from a probability of {rule.decision_threshold} up.": (
+            rule.decision_threshold is not None
+        ),
+        "The prediction is the one stated in the rows.": inputs.prediction == "stated",
+    }
+    return " ".join(text for text, applies in sentences.items() if applies)
+
+
+def _about(data: Predictions) -> Summary:
+    require_predictions(data)
+    return {
+        "file": Path(data.source.name).name,
+        "data": {
+            "rows": len(data),
+            "labelled": int(data.labelled.sum()),
+            "kind": data.kind,
+            "classes": data.n_classes,
+            "members": data.n_members,
+            "has_ids": data.ids is not None,
+            "fingerprint": data.fingerprint,
+        },
+    }
+
+
+def _with_ids(data: Predictions) -> Predictions:
+    """Without ids, rows are numbered as in the decisions, before any is left out."""
+    return data if data.ids is not None else data.replace(ids=np.arange(len(data)))
+
+
+def _independent(data: Predictions, seed: int) -> Predictions:
+    return data if data.units is None else data[one_row_a_unit(data, seed)]
+
+
+def _under(policy: Policy, rows: Predictions, expected: Breakdown, advice: str) -> Scored:
+    """The rows under a policy, if they give the counts that the page will show beside them."""
+    assessed, decisions = policy.assess(rows)
+    found = Breakdown.of(assessed, decisions.accepted)
+    if (found.overall, found.true_class) != (expected.overall, expected.true_class):
+        raise _other_rows(advice)
+    return Scored(rows, assessed, decisions.score, decisions.accepted)
+
+
+def _rows(count: int, per_unit: bool) -> str:
+    return wording.count(count, "row") + ", one from each unit," * per_unit
+
+
+def _other_rows(advice: str) -> InputError:
+    return InputError(f"These are not the rows behind the result that the report is about. {advice}")

@@ -1,0 +1,89 @@
+"""The figures that cost many passes over the outputs, and so use a sample of a large file."""
+
+from typing import Any
+
+import numpy as np
+
+from abstain import metrics
+from abstain.calibration import calibrate
+from abstain.metrics import binomial
+from abstain.policy import splitting
+from abstain.policy.breakdown import LEVEL
+from abstain.policy.compare_result import Comparison
+from abstain.policy.comparison import LEAST_ERRORS_TO_LEARN, LEAST_ROWS_TO_LEARN, compare
+from abstain.predictions import Predictions
+from abstain.report.summary.distributions import FEWEST_ROWS
+from abstain.scores import Score, registered
+from abstain.scores.column import Column
+
+_MOST_ROWS, _FEWEST_SAMPLED, _MOST_OUTPUTS = 20_000, 1000, 5_000_000
+
+
+def sample(data: Predictions) -> Predictions:
+    """All rows of a small file, or a random part of a large one."""
+    width = 1 if data.outputs is None else data.n_classes * data.n_members
+    size = min(_MOST_ROWS, max(_FEWEST_SAMPLED, _MOST_OUTPUTS // width))
+    return data if len(data) <= size else data[splitting.shuffle(data.replace(units=None), 0) < size]
+
+
+def calibration(data: Predictions) -> dict[str, Any] | None:
+    """Reliability of the model's confidence, and after a calibrator that each half learns from the other."""
+    halves = splitting.folds(data, 2, 0)
+    parts = [data[halves == half] for half in (0, 1)]
+    if data.confidence is None or any(_too_few_to_learn(part) for part in parts):
+        return None
+    method: Any = "beta" if data.outputs is None else "temperature"
+    after = np.empty(len(data))
+    for half, part in enumerate(parts):
+        after[halves == half] = calibrate(part, method, tune=parts[1 - half]).confidence
+    return {
+        "rows": len(data),
+        "method": method,
+        "before": _reliability(data.confidence, ~data.errors),
+        "after": _reliability(after, ~data.errors),
+    }
+
+
+def _too_few_to_learn(part: Predictions) -> bool:
+    errors = int(part.errors.sum())
+    return len(part) < LEAST_ROWS_TO_LEARN or min(errors, len(part) - errors) < LEAST_ERRORS_TO_LEARN // 2
+
+
+def _reliability(confidence: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
+    confidence = np.clip(confidence, 0, 1)
+    binned = metrics.reliability(confidence, correct)
+    shown = binned.rows >= FEWEST_ROWS
+    rows, accuracy = binned.rows[shown], binned.accuracy[shown]
+    low, high = binomial.interval(np.rint(accuracy * rows), rows, LEVEL)
+    columns = {"rows": rows, "confidence": binned.confidence[shown], "accuracy": accuracy}
+    columns |= {"low": low, "high": high}
+    return {"ece": metrics.ece(confidence, correct)} | {key: each.tolist() for key, each in columns.items()}
+
+
+def beside_plain_scores(score: Score, data: Predictions) -> dict[str, Any] | None:
+    """A fitted score among those that learn nothing, on rows that it has not seen. None if it is alone."""
+    kinds = {name: kind for name, kind in registered().items() if name not in ("auto", Column.name)}
+    plain = [each for each in (kind() for kind in kinds.values()) if each.fitted and not each.why_not(data)]
+    columns = [
+        name for name, values in data.scores.items() if name not in kinds and not np.isnan(values).any()
+    ]
+    comparison = compare(data, [score, *columns, *plain])
+    if len(comparison.scores) < 2:
+        return None
+    name = f"{score.label}(" if score.settings() else None
+    own = (
+        line
+        for line in comparison.scores
+        if (line.name.startswith(name) if name else line.name == score.label)
+    )
+    return comparison_figures(comparison) | {"own": next((line.name for line in own), None)}
+
+
+def comparison_figures(comparison: Comparison) -> dict[str, Any]:
+    """`Comparison.to_dict`, with the tables and remarks as the terminal prints them."""
+    return comparison.to_dict() | {
+        "heading": comparison.heading(),
+        "table": comparison.table(),
+        "outside_table": comparison.outside_table(),
+        "remarks": comparison.remarks(),
+    }
