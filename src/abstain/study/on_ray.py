@@ -1,0 +1,163 @@
+"""Runs on Ray. Data and weights go to a worker, and results come back, through the object store."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from abstain.errors import InputError
+from abstain.io.atomic import write_atomically
+from abstain.study.scheduling import Runner
+from abstain.study.store import DataFolder, Outcome, Store, files_in, result_ending
+from abstain.study.tasks import Task, data_of, files_of, need_of
+from abstain.version import __version__
+
+PACK_BYTES = 1 << 25
+
+Pack = list[tuple[str, bytes]]
+"""Pieces of files, each to be appended to the file of that relative name."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Where and how to run on Ray.
+
+    Attributes:
+        address: "local" to start a Ray on this machine, or a cluster to join.
+        gpus: For each run; a fraction lets runs share one.
+        retries: How often a run is started again after its worker died.
+        data: The workers' own copy of the data folder, so that nothing large is sent to them.
+    """
+
+    address: str = "local"
+    gpus: float = 0.0
+    retries: int = 3
+    data: str | None = None
+
+
+@dataclass(frozen=True)
+class _Order:
+    """All that a worker is told."""
+
+    task: Task
+    threads: int
+    gpu: bool
+    version: str
+    own_data: str | None
+    stamps: dict[str, str]
+    packs: dict[str, list[Any]]
+    weights: list[Any] | None
+
+
+class OnRay(Runner):
+    def __init__(self, ray: Any, store: Store, cluster: Cluster, cpus: int) -> None:
+        self._ray, self._store, self._cluster, self._cpus = ray, store, cluster, cpus
+        self._remote = ray.remote(num_cpus=cpus, num_gpus=cluster.gpus, max_retries=cluster.retries)(_work)
+        self._started: dict[Any, Task] = {}
+        self._sent: dict[str, list[Any]] = {}
+        if not self._slots():
+            raise InputError(
+                f"No node of this Ray has {cpus} CPUs and {cluster.gpus:g} GPUs, so no run could start. "
+                "Lower --cpus or --gpus, or add such a node."
+            )
+
+    def _slots(self) -> int:
+        asked = {"CPU": self._cpus, "GPU": self._cluster.gpus}
+        return sum(
+            min(math.floor(node["Resources"].get(name, 0) / each) for name, each in asked.items() if each)
+            for node in self._ray.nodes()
+            if node["Alive"]
+        )
+
+    @property
+    def has_room(self) -> bool:
+        # One run more than fits keeps workers fed, and shows an autoscaler that there is demand.
+        return len(self._started) <= self._slots()
+
+    def start(self, task: Task) -> None:
+        data, own, need = self._store.data, self._cluster.data, need_of(task)
+        names = [] if own else [*files_of(task), data_of(task).root]
+        for name in filter(None, names):
+            if name not in self._sent and data.path(name).exists():
+                self._sent[name] = self._send(data.path(name))
+        order = _Order(
+            task,
+            threads=self._cpus,
+            gpu=self._cluster.gpus > 0,
+            version=__version__,
+            own_data=own,
+            stamps={name: data.stamp(name) for name in files_of(task)} if own else {},
+            packs={name: packs for name, packs in self._sent.items() if name in names},
+            weights=self._send(self._store.result(need)) if need else None,
+        )
+        self._started[self._remote.remote(order)] = task
+
+    def _send(self, path: Path) -> list[Any]:
+        return [self._ray.put(pack) for pack in packed(path)]
+
+    def next_ended(self) -> tuple[Task, Outcome]:
+        (ended,), _ = self._ray.wait(list(self._started))
+        task = self._started.pop(ended)
+        try:
+            outcome, result = self._ray.get(ended)
+        except self._ray.exceptions.RayError as error:
+            return task, Outcome(failure=f"{type(error).__name__}: {str(error).strip().splitlines()[-1]}")
+        if result is not None:
+            write_atomically(self._store.result(task), result)
+        return task, outcome
+
+
+def packed(path: Path) -> Iterator[Pack]:
+    """A file or a folder under its own name, in packs of a bounded size."""
+    pack: Pack = []
+    size = 0
+    for file in files_in(path) if path.is_dir() else [path]:
+        name = (path.name / file.relative_to(path)).as_posix()
+        pack.append((name, b""))
+        with file.open("rb") as stream:
+            while piece := stream.read(PACK_BYTES - size):
+                pack.append((name, piece))
+                size += len(piece)
+                if size == PACK_BYTES:
+                    yield pack
+                    pack, size = [], 0
+    yield pack
+
+
+def _fetched(packs: list[Any], parent: str) -> Path:
+    """Undo `packed` in a new folder, and say where the file or folder is."""
+    import ray
+
+    folder = Path(tempfile.mkdtemp(dir=parent))
+    for reference in packs:
+        for name, piece in ray.get(reference):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("ab") as stream:
+                stream.write(piece)
+    return next(folder.iterdir(), folder)
+
+
+def _work(order: _Order) -> tuple[Outcome, bytes | None]:
+    from abstain.study.work import perform
+
+    if order.version != __version__:
+        return Outcome(failure=f"A worker has abstain {__version__}, not {order.version}."), None
+    with tempfile.TemporaryDirectory(prefix="abstain-run-") as scratch:
+        own = DataFolder(order.own_data or scratch)
+        for name, stamp in order.stamps.items():
+            if own.stamp(name) != stamp:
+                return Outcome(failure=f"A worker's {own.path(name)} is missing or not the driver's."), None
+        places = {name: _fetched(packs, scratch) for name, packs in order.packs.items()}
+        weights = None if order.weights is None else _fetched(order.weights, scratch)
+        result = Path(scratch) / f"result{result_ending(order.task)}"
+        outcome = perform(
+            order.task,
+            lambda name: places.get(name, own.path(name)),
+            weights,
+            result,
+            order.threads,
+            device="cuda" if order.gpu else "cpu",
+        )
+        return outcome, None if outcome.failure else result.read_bytes()

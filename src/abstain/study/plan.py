@@ -1,0 +1,91 @@
+"""From a study file to its grid: each case, each method, and the runs that they need."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from abstain.errors import InputError, listing, unknown_name
+from abstain.io.atomic import PathLike
+from abstain.study.cases import Case, Saved, cases_of
+from abstain.study.protocols import Protocol, protocol_of
+from abstain.study.protocols.base import Inputs, NotApplicable
+from abstain.study.settings import Study, read_study
+from abstain.study.store import DataFolder
+from abstain.study.tasks import Infer, Task, files_of, with_needs
+
+_LOADING = ("weights", "classes", "image_size", "mean", "std")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One method on one case. With `skipped`, the method does not apply, and it says why."""
+
+    case: Case
+    method: str
+    inputs: Inputs
+    skipped: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    protocol: Protocol
+    cells: list[Cell]
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [each for cell in self.cells for each in cell.inputs.values() if isinstance(each, Infer)]
+
+    def missing(self, data: DataFolder) -> list[Path]:
+        """The files and folders that the study names and that are not there."""
+        names = [name for task in with_needs(self.tasks) for name in files_of(task)]
+        names += [
+            each.name for cell in self.cells for each in cell.inputs.values() if isinstance(each, Saved)
+        ]
+        return [data.path(name) for name in dict.fromkeys(names) if not data.path(name).exists()]
+
+
+def plan_study(path: PathLike) -> Plan:
+    """Read the file and check every setting of every run."""
+    study = read_study(path)
+    protocol, cells = protocol_of(study), []
+    try:
+        for method in study.methods:
+            protocol.check_method(method)
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from error
+    for case in cases_of(study):
+        try:
+            _check(case, study)
+            cells += [_cell(protocol, case, method) for method in case.methods]
+        except InputError as error:
+            raise InputError(f"In {path}, data set {case.entry.name!r}: {error}") from error
+    return Plan(study, protocol, cells)
+
+
+def _check(case: Case, study: Study) -> None:
+    for name in case.entry.loading:
+        if name not in _LOADING:
+            raise unknown_name("loading setting", name, _LOADING)
+    weights = case.entry.loading.get("weights", [])
+    if not isinstance(weights, list) or not all(isinstance(name, str) for name in weights):
+        raise InputError('loading.weights must be a list of files, such as ["{model}.safetensors"].')
+    if case.entry.outside and study.protocol != "doctor":
+        raise InputError(f"outside = {listing(case.entry.outside)} goes with protocol = 'doctor' only.")
+
+
+def _cell(protocol: Protocol, case: Case, method: str) -> Cell:
+    protocol.check_method(method)
+    try:
+        inputs = protocol.inputs(case, method)
+    except NotApplicable as reason:
+        return Cell(case, method, {}, str(reason))
+    for each in inputs.values():
+        if isinstance(each, Infer):
+            _check_split(each, method)
+    return Cell(case, method, inputs)
+
+
+def _check_split(task: Infer, method: str) -> None:
+    tunes = task.split == "tune" or (task.step is not None and task.step.is_tuned)
+    if tunes and not task.data.tune:
+        raise InputError(f"{method} is tuned on rows of its own. Set their share: rows.tune = 0.05.")

@@ -1,0 +1,112 @@
+"""A study from its file to its folder of results."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from abstain.errors import InputError, listing, require_extra, warn
+from abstain.io.atomic import PathLike, write_atomically
+from abstain.study.measuring import measure_study
+from abstain.study.on_ray import Cluster, OnRay
+from abstain.study.plan import Plan, plan_study
+from abstain.study.results import Results
+from abstain.study.scheduling import Announce, InProcess, Runner, distinct, finished, run_all
+from abstain.study.store import DataFolder, Store, make_folder
+
+DATA_VARIABLE = "ABSTAIN_DATA"
+RESULTS_FILE = "results.csv"
+
+
+def output_folder(path: PathLike, output: PathLike | None) -> Path:
+    return Path(f"{Path(path).stem}-results" if output is None else output)
+
+
+def open_store(
+    path: PathLike, output: PathLike | None, data: PathLike | None, runs: PathLike | None
+) -> Store:
+    folder = DataFolder(data or os.environ.get(DATA_VARIABLE) or Path(path).parent)
+    return Store(runs or output_folder(path, output) / "runs", folder)
+
+
+def run_study(
+    path: PathLike,
+    output: PathLike | None = None,
+    *,
+    data: PathLike | None = None,
+    runs: PathLike | None = None,
+    cluster: Cluster | None = None,
+    cpus: int | None = None,
+    finished_only: bool = False,
+    figures: str | None = "svg",
+    announce: Announce = lambda task, outcome, left: None,
+) -> Results:
+    """Do the runs of a study file that are not finished, and write its results, tables and figures.
+
+    Args:
+        output: The folder to write. By default NAME-results.
+        data: What the file's paths are relative to. By default $ABSTAIN_DATA, else the file's own folder.
+        runs: Where finished runs are kept; studies may share it. By default `output`/runs.
+        cluster: Run on Ray. By default the runs are done here, one by one.
+        cpus: Threads for each run. By default all in this process, and one on Ray.
+        finished_only: Start no run. What is not finished is marked as not run.
+        figures: "svg", "png", "pdf", or None for none.
+    """
+    if figures not in ("svg", "png", "pdf", None):
+        raise InputError(f"Figures can be svg, png or pdf, not {figures!r}.")
+    plan, folder = plan_study(path), output_folder(path, output)
+    store = open_store(path, output, data, runs)
+    if missing := plan.missing(store.data):
+        raise InputError(
+            f"{path} names data that are not there: {listing(map(str, missing))}. Its paths are relative to "
+            f"{store.data.folder}; name another folder with data= (--data) or {DATA_VARIABLE}."
+        )
+    make_folder(folder)
+    outcomes, tasks = finished(plan.tasks, store), distinct(plan.tasks, store)
+    if len(outcomes) < len(tasks) and not finished_only:
+        with _alone_in(store), _runner(store, cluster, cpus) as runner:
+            outcomes = run_all(plan.tasks, store, runner, announce)
+    for said in dict.fromkeys(text for outcome in outcomes.values() for text in outcome.warnings):
+        warn(said)
+    results = Results(measure_study(plan, store, outcomes))
+    _write(plan, results, folder, figures)
+    return results
+
+
+@contextmanager
+def _alone_in(store: Store) -> Iterator[None]:
+    make_folder(store.folder)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(store.folder / ".lock", timeout=0))
+        except Timeout:
+            raise InputError(
+                f"Another study is running in {store.folder}. Wait for it, or pass --finished-only."
+            ) from None
+        yield
+
+
+@contextmanager
+def _runner(store: Store, cluster: Cluster | None, cpus: int | None) -> Iterator[Runner]:
+    if cluster is None:
+        require_extra("torch", "torch", purpose="A study that runs networks")
+        yield InProcess(store, cpus)
+        return
+    from abstain.integrations.ray_cluster import connected
+
+    with connected(cluster.address) as ray:
+        yield OnRay(ray, store, cluster, cpus or 1)
+
+
+def _write(plan: Plan, results: Results, folder: Path, figures: str | None) -> None:
+    from abstain.study.presentation import figures_of, tables_of
+    from abstain.study.presentation.tables import markdown_page
+
+    results.save(folder / RESULTS_FILE)
+    tables = tables_of(plan.study.protocol, results)
+    write_atomically(folder / "tables.md", markdown_page(plan.study.title or "Results", tables))
+    write_atomically(folder / "tables.tex", "".join(f"{table.latex()}\n\n" for table in tables))
+    for name, chart in figures_of(plan.study.protocol, results) if figures else ():
+        chart.save(folder / f"{name}.{figures}")

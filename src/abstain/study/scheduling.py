@@ -1,0 +1,88 @@
+"""Runs what is not finished yet, each run after the one that it starts from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+
+from abstain.study.store import Outcome, Store
+from abstain.study.tasks import Task, need_of, with_needs
+
+Announce = Callable[[Task, Outcome, int], None]
+"""Hears of each run that ends, with the number left."""
+
+
+class Runner(ABC):
+    """Carries runs out, and puts their results in the store."""
+
+    @property
+    @abstractmethod
+    def has_room(self) -> bool:
+        """Whether another run may be started now. True when none is under way."""
+
+    @abstractmethod
+    def start(self, task: Task) -> None: ...
+
+    @abstractmethod
+    def next_ended(self) -> tuple[Task, Outcome]:
+        """Wait for any of the started runs."""
+
+
+class InProcess(Runner):
+    def __init__(self, store: Store, threads: int | None) -> None:
+        self._store, self._threads = store, threads
+        self._started: list[Task] = []
+
+    @property
+    def has_room(self) -> bool:
+        return not self._started
+
+    def start(self, task: Task) -> None:
+        self._started.append(task)
+
+    def next_ended(self) -> tuple[Task, Outcome]:
+        from abstain.study.work import perform
+
+        task, store = self._started.pop(), self._store
+        need = need_of(task)
+        weights = None if need is None else store.result(need)
+        return task, perform(task, store.data.path, weights, store.result(task), self._threads)
+
+
+def distinct(tasks: Iterable[Task], store: Store) -> dict[str, Task]:
+    """Every run that the tasks call for, by key, in an order in which they can be done."""
+    return {store.key(task): task for task in with_needs(tasks)}
+
+
+def finished(tasks: Iterable[Task], store: Store) -> dict[str, Outcome]:
+    """The outcome of every run that need not be done again."""
+    outcomes: dict[str, Outcome] = {}
+    for key, task in distinct(tasks, store).items():
+        need = need_of(task)
+        before = outcomes.get(store.key(need)) if need else None
+        if outcome := before if before and before.failure else store.outcome(task):
+            outcomes[key] = outcome
+    return outcomes
+
+
+def run_all(tasks: list[Task], store: Store, runner: Runner, announce: Announce) -> dict[str, Outcome]:
+    """The outcome of every run by key. A failure spoils only the runs that start from the failed one."""
+    outcomes = finished(tasks, store)
+    waiting = {key: task for key, task in distinct(tasks, store).items() if key not in outcomes}
+    needs = {key: store.key(need) for key, task in waiting.items() if (need := need_of(task))}
+    under_way = 0
+    while waiting or under_way:
+        for key in list(waiting):
+            before = outcomes.get(needs[key]) if key in needs else Outcome()
+            if before and before.failure:
+                outcomes[key] = before
+                del waiting[key]
+            elif before and runner.has_room:
+                runner.start(waiting.pop(key))
+                under_way += 1
+        if under_way:
+            task, outcome = runner.next_ended()
+            under_way -= 1
+            if outcome.diverged or not outcome.failure:
+                store.finish(task, outcome)
+            outcomes[store.key(task)] = outcome
+            announce(task, outcome, len(waiting) + under_way)
+    return outcomes

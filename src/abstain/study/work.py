@@ -1,0 +1,140 @@
+"""Carries one run out, in whichever process has been given it."""
+
+import dataclasses
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from abstain import nn
+from abstain.errors import AbstainWarning, InputError
+from abstain.io import write_predictions
+from abstain.nn.data import Dataset
+from abstain.nn.data.sources import read_source
+from abstain.predictions import Predictions
+from abstain.study.store import Outcome
+from abstain.study.tasks import DYNAMICS, STANDARD_SETS, STEPPED, Given, Infer, Step, Task, Train
+
+Locate = Callable[[str], Path]
+
+
+def perform(
+    task: Task,
+    locate: Locate,
+    weights: Path | None,
+    result: Path,
+    threads: int | None,
+    device: str | None = None,
+) -> Outcome:
+    """Write `result`, or say why not. `weights` is the result of the run that the task starts from."""
+    start, failure, diverged = time.monotonic(), None, False
+    with warnings.catch_warnings(record=True) as caught, _using(threads):
+        warnings.simplefilter("always", AbstainWarning)
+        try:
+            if isinstance(task, Train):
+                _train(task, locate, weights, result, device)
+            else:
+                write_predictions(_infer(task, locate, weights, device), result)
+        except InputError as error:
+            failure, diverged = str(error), isinstance(error, nn.Diverged)
+        except Exception as error:  # Out of memory, or a fault in a user's network: the other runs go on.
+            failure = f"{type(error).__name__}: {error}"
+    said = dict.fromkeys(str(each.message) for each in caught if each.category is AbstainWarning)
+    return Outcome(round(time.monotonic() - start, 1), tuple(said), failure, diverged)
+
+
+@contextmanager
+def _using(threads: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _located(data: nn.Data, locate: Locate) -> nn.Data:
+    named = {"source": data.source, "root": data.root, "manifest": data.manifest}
+    if data.source in STANDARD_SETS:
+        del named["source"]
+    return data.replace(**{setting: locate(name) for setting, name in named.items() if name})
+
+
+def _train(task: Train, locate: Locate, weights: Path | None, result: Path, device: str | None) -> None:
+    classifier = None if weights is None else nn.load(weights, device=device)
+    data = nn.load_data(_located(task.run.data, locate))
+    nn.train(task.run, result, data=data, classifier=classifier, device=device)
+
+
+def _load(given: Given, locate: Locate, device: str | None) -> nn.Model:
+    source = locate(given.name) if given.is_file else given.name
+    files = [locate(name) for name in given.weights]
+    return nn.load(source, **{**given.loading, "weights": files}, device=device)
+
+
+def _sample(rows: Dataset, most: int | None) -> Dataset:
+    if most is None or most >= len(rows):
+        return rows
+    return rows[np.sort(np.random.RandomState(0).permutation(len(rows))[:most])]
+
+
+def _infer(task: Infer, locate: Locate, weights: Path | None, device: str | None) -> Predictions:
+    if isinstance(task.model, Given):
+        model = _load(task.model, locate, device)
+    else:
+        assert weights is not None
+        model = nn.load(weights, device=device)
+    data = nn.load_data(_located(task.data, locate))
+    if task.outside is None:
+        rows = data[task.split]
+        rows = rows[rows.labels >= 0]
+    else:
+        rows = read_source(_located(nn.Data(task.outside, root=task.data.root), locate))
+        rows = rows["test" if "test" in rows.sizes else "all"]
+        rows = dataclasses.replace(rows, labels=np.full(len(rows), -1))
+    rows = _sample(rows, task.rows)
+    if task.step is None:
+        return model.infer(rows, dropout_passes=task.dropout_passes or 0, dropout_rate=task.dropout_rate)
+    return _stepped(model, rows, _perturbation(model, data, task.step))
+
+
+def _perturbation(model: nn.Model, data: Dataset, step: Step) -> nn.Perturbation:
+    if step.score == "mahalanobis":
+        training = model.infer(_sample(data["train"], step.train_rows))
+        first = nn.Perturbation.mahalanobis(training, "logits", step.epsilons[0])
+    else:
+        first = nn.Perturbation(step.score, step.temperatures[0], step.epsilons[0])
+    if not step.is_tuned:
+        return first
+    loader = model.loader(_sample(data["tune"], step.tune_rows))
+    grid: dict[str, Any] = {"temperatures": step.temperatures, "epsilons": step.epsilons}
+    return nn.tune_perturbation(model.members, loader, first, **grid).best
+
+
+def _stepped(model: nn.Model, rows: Dataset, perturbation: nn.Perturbation) -> Predictions:
+    """Member by member, with scores for each, so that any first members make an ensemble at no cost."""
+    parts = [
+        dataclasses.replace(model, members=(member,), dynamics=None).infer(
+            rows, perturb=perturbation, features=model.dynamics is not None
+        )
+        for member in model.members
+    ]
+    scores = {STEPPED.format(number): part.scores[perturbation.column] for number, part in enumerate(parts)}
+    each: list[Any] = [part.outputs for part in parts]
+    outputs = np.stack(each).reshape(len(parts), len(rows), -1)
+    for size in range(2, len(parts) + 1):
+        if model.dynamics is not None:
+            smaller = parts[0].replace(outputs=outputs[:size])
+            scores[DYNAMICS.format(size)] = model.dynamics.first(size).added_to(smaller).scores["dynamics"]
+    return parts[0].replace(
+        outputs=outputs if len(parts) > 1 else each[0],
+        scores=scores,
+        features=None,
+        provenance={STEPPED.format(0): perturbation.provenance()},
+        model_id=model.model_id,
+    )
