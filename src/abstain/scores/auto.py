@@ -1,10 +1,11 @@
-"""The default score: the gate where the tuning rows speak for it, else the model's own ranking."""
+"""The default score: the gate where the tuning rows allow it, else the model's own ranking."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from abstain import wording
+from abstain.errors import listing
 from abstain.predictions import Predictions
 from abstain.scores.base import Score
 from abstain.scores.column import Column
@@ -14,11 +15,17 @@ from abstain.scores.msp import MSP
 from abstain.scores.registry import register
 from abstain.scores.rowwise import learned
 
-LEAST_ERRORS = 20
-"""With fewer wrong (or right) rows to learn from, the gate is not tried."""
-LEAST_EVIDENCE = 0.0
-CLEAR_EVIDENCE = 5.0
-"""The log Bayes factor from which score columns or features are worth needing for every later row."""
+LEAST_ERRORS = 10
+"""With fewer wrong (or right) rows the gate is not tried."""
+AMPLE_ERRORS = 30
+
+# The evidence (a log Bayes factor) that the gate needs.
+_WITH_FEW_ERRORS = 1.0
+_WITH_OFFSETS_ALONE = 0.0
+# Several classes or members give the gate terms that help most models, so it has the benefit of the doubt.
+_OTHERWISE = -2.0
+# A score column or the features must add this much, as every later row will then need them.
+_FOR_AN_EXTRA = 5.0
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Choice:
 
     Attributes:
         reason: Why it was chosen, to follow "because".
-        evidence: The log Bayes factor of the gate over the plain score; 0 if no gate was tried.
+        evidence: The gate's, as in `gate_training.Fit`; 0 if no gate was tried.
     """
 
     score: Score
@@ -43,15 +50,45 @@ def plain_score(data: Predictions) -> Score:
 def choose(tuning: Predictions, seed: int = 0) -> Choice:
     """The score that these valid, labelled rows speak for."""
     plain, wrong = plain_score(tuning), int(tuning.errors.sum())
-    rows = wording.count(len(tuning), "tuning row")
-    if min(wrong, len(tuning) - wrong) < LEAST_ERRORS:
-        return Choice(plain, f"{rows} with {wording.count(wrong, 'error')} are too little to learn from")
+    rarer = min(wrong, len(tuning) - wrong)
+    rows = f"{wording.count(len(tuning), 'tuning row')} with {wording.count(wrong, 'error')}"
+    if rarer < LEAST_ERRORS:
+        return Choice(plain, f"there is too little to learn from in {rows}")
     training = Training(tuning, seed)
-    fields, evidence = training.fit((), False)
-    gate = Gate(**fields)
-    if evidence <= LEAST_EVIDENCE:
-        return Choice(plain, f"the gate did no better on {rows}", evidence)
-    return Choice(gate, f"it told errors apart better than {plain.label} on {rows}", evidence)
+    if not set(training.first_column) <= set(training.complete_columns):
+        return Choice(plain, "the gate cannot learn from a column with NaN")
+    gate, evidence = _best_gate(training)
+    if rarer < AMPLE_ERRORS:
+        needed = _WITH_FEW_ERRORS
+    else:
+        needed = _OTHERWISE if {"margin", "member_odds"} & gate.weights.keys() else _WITH_OFFSETS_ALONE
+    if evidence <= needed:
+        return Choice(plain, f"the gate showed no clear gain on {rows}", evidence)
+    if evidence > 0:
+        reason = f"it explained the errors better than {plain.label!r} on {rows}"
+    else:
+        reason = f"it was about level with {plain.label!r} on {rows}, and gains on most models"
+    extras = [f"the score column {listing([name])}" for name in gate.columns if name not in plain.columns]
+    extras += ["the features"] * (gate.feature_weights is not None)
+    if extras:
+        reason += f"; it gained clearly from {' and '.join(extras)}, which new rows must therefore have"
+    return Choice(gate, reason, evidence)
+
+
+def _best_gate(training: Training) -> tuple[Gate, float]:
+    """The gate with each score column, and then the features, that clearly adds to what it has so far."""
+    columns = training.first_column
+    best = training.fit(columns, with_features=False)
+    for name in training.complete_columns:
+        if name not in columns:
+            wider = training.fit((*columns, name), with_features=False)
+            if wider.evidence > best.evidence + _FOR_AN_EXTRA:
+                best, columns = wider, (*columns, name)
+    if training.has_complete_features:
+        wider = training.fit(columns, with_features=True)
+        if wider.evidence > best.evidence + _FOR_AN_EXTRA:
+            best = wider
+    return Gate(**best.fields), best.evidence
 
 
 @register

@@ -1,6 +1,7 @@
 """The class-aware gate. docs/auto.md has the formula."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -8,12 +9,19 @@ import numpy as np
 from abstain.calibration.beta import logistic
 from abstain.errors import InputError, unknown_name
 from abstain.predictions import Predictions
-from abstain.predictions.checks import refuse_rows
 from abstain.scores.base import Need, Score
-from abstain.scores.gate_terms import MEMBER_TERMS, ODDS_TERMS, SHAPE_TERMS, ColumnTerm, term_names, terms
+from abstain.scores.gate_terms import (
+    MEMBER_TERMS,
+    ODDS_TERMS,
+    SHAPE_TERMS,
+    ColumnTerm,
+    measure,
+    over_slices,
+    term_names,
+)
 from abstain.scores.gate_training import Training
 from abstain.scores.registry import register
-from abstain.scores.rowwise import learned, other_width, require_finite_features, row_slices
+from abstain.scores.rowwise import check_range, learned, other_width, row_slices
 
 
 @register
@@ -25,6 +33,7 @@ class Gate(Score):
         use_columns: Learn from the score columns that the tuning rows have. Later rows then need them too.
         use_features: The same for features.
         weights: Of the terms in `gate_terms`, by name.
+        sure_centre: With `sure_scale`, where the model's surest rows bunch up. `sure_odds` is steep there.
         class_offsets: Added to the log-odds by predicted class.
         rival_offsets: Added in proportion to each other class's share of the remaining probability.
         classes: For a black box, the names that `class_offsets` go with. Any other class has offset 0.
@@ -39,6 +48,8 @@ class Gate(Score):
     use_features: bool = True
     intercept: float | None = None
     weights: dict[str, float] = field(default_factory=dict)
+    sure_centre: float = 0.0
+    sure_scale: float = 1.0
     class_offsets: np.ndarray | None = None
     rival_offsets: np.ndarray | None = None
     classes: tuple[str, ...] = ()
@@ -49,8 +60,9 @@ class Gate(Score):
         known = ODDS_TERMS + SHAPE_TERMS + MEMBER_TERMS
         for name in self.weights.keys() - set(known):
             raise unknown_name("term of the gate called", name, known)
-        if not np.isfinite([self.intercept or 0.0, *self.weights.values()]).all():
-            raise InputError("The gate's intercept and weights must be finite.")
+        if not np.isfinite([self.intercept or 0.0, self.sure_centre, *self.weights.values()]).all():
+            raise InputError("The gate's intercept, weights and sure_centre must be finite.")
+        check_range("sure_scale", self.sure_scale, 1e-6)
         arrays = (self.class_offsets, self.rival_offsets, self.feature_weights)
         if any(array is not None and array.ndim != 1 for array in arrays):
             raise InputError("The gate's offsets and feature_weights must each be one list of numbers.")
@@ -66,7 +78,7 @@ class Gate(Score):
         return tuple(term.name for term in self.column_terms)
 
     def settings(self) -> dict[str, object]:
-        return {name: value for name, value in super().settings().items() if name != "intercept"}
+        return {name: value for name, value in super().settings().items() if name.startswith("use_")}
 
     def why_not(self, data: Predictions) -> str | None:
         if lacking := self.weights.keys() - set(term_names(data)):
@@ -89,31 +101,45 @@ class Gate(Score):
         return next(filter(None, reasons), None) or super().why_not(data)
 
     def fit(self, data: Predictions, seed: int = 0) -> Self:
-        columns = tuple(data.scores)[: None if self.use_columns else int(data.kind == "predicted")]
+        training = Training(data, seed)
+        columns = tuple(data.scores) if self.use_columns else training.first_column
         for name in columns:
-            refuse_rows(data, np.isnan(data.scores[name]), f"has NaN in the score column {name!r}")
+            if name not in training.complete_columns:
+                raise InputError(
+                    f"The gate cannot learn from the score column {name!r}, which has NaN in the tuning "
+                    "rows. Fill it in, or leave it out."
+                )
         with_features = self.use_features and data.features is not None
-        if with_features:
-            require_finite_features(data)
-        return replace(self, **Training(data, seed).fit(columns, with_features)[0])
+        if with_features and not training.has_complete_features:
+            raise InputError(
+                "The gate cannot learn from the features, which have NaN or an infinity in the tuning rows. "
+                "Fill them in, or leave them out."
+            )
+        return replace(self, **training.fit(columns, with_features=with_features).fields)
 
     def formula(self, data: Predictions) -> np.ndarray:
-        log_odds = np.full(len(data), learned(self, self.intercept))
-        values, shares = terms(data, with_shares=self.rival_offsets is not None)
-        with np.errstate(all="ignore"):
-            for name in sorted(self.weights):
-                log_odds += self.weights[name] * values[name]
-            log_odds += self._offsets(data)[data.predicted]
-            if shares is not None:
-                log_odds += (shares * self.rival_offsets).sum(axis=1)
-            for term in self.column_terms:
-                log_odds += term.weight * term.squashed(data)
-            if self.feature_weights is not None:
-                assert data.features is not None
-                for rows in row_slices(len(data), len(self.feature_weights)):
+        offsets = learned(self, self.intercept) + self._offsets(data)
+        log_odds = np.concatenate(over_slices(data, partial(self._log_odds, data, offsets)))
+        if self.feature_weights is not None:
+            assert data.features is not None
+            for rows in row_slices(len(data), len(self.feature_weights)):
+                with np.errstate(all="ignore"):
                     effect = (np.ascontiguousarray(data.features[rows]) * self.feature_weights).sum(axis=1)
-                    log_odds[rows] += np.where(np.isfinite(effect), effect, np.nan)
+                log_odds[rows] += np.where(np.isfinite(effect), effect, np.nan)
         return np.where(data.invalid, np.nan, logistic(log_odds))
+
+    def _log_odds(self, data: Predictions, offsets: np.ndarray, rows: slice) -> np.ndarray:
+        """Sums run along a row, never through a matrix product, so that identical rows tie exactly."""
+        measures = measure(data, rows, with_shares=self.rival_offsets is not None)
+        terms = measures.terms(self.sure_centre, self.sure_scale)
+        log_odds = offsets[data.predicted[rows]]
+        for name in sorted(self.weights):
+            log_odds += self.weights[name] * terms[name]
+        if measures.shares is not None:
+            log_odds += (measures.shares * self.rival_offsets).sum(axis=1)
+        for term in self.column_terms:
+            log_odds += term.weight * term.squashed(data.scores[term.name][rows])
+        return log_odds
 
     def _offsets(self, data: Predictions) -> np.ndarray:
         """One for each of the rows' classes, and a last one for invalid rows."""

@@ -1,6 +1,8 @@
 """Logistic regression under a normal prior, with lower bounds on weights and one offset a class."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,14 @@ from abstain.calibration.beta import logistic
 _MOST_STEPS = 50
 _SETTLED = 1e-4
 _SHORTEST_STEP = 1e-6
+
+
+class Prior(NamedTuple):
+    """Of one weight: a normal distribution, cut off below."""
+
+    mean: float
+    precision: float
+    lowest: float = -math.inf
 
 
 @dataclass(frozen=True)
@@ -29,7 +39,7 @@ class Regression:
     """log-odds = inputs @ weights + offsets[cells].
 
     Attributes:
-        prior: One row a weight: its mean, its precision and its lower bound.
+        prior: One row a weight: the fields of its Prior.
         offset_precision: Of each offset, whose mean is 0.
     """
 

@@ -1,22 +1,28 @@
-"""What the gate reads from a row. No term reads the level of the logits, and none is learned."""
+"""What the gate reads from a row. No term reads the level of the logits."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from abstain.errors import InputError
+from abstain.kernels.threads import run_all
 from abstain.predictions import Predictions
 from abstain.predictions.outputs import to_log_scale
 from abstain.scores.rowwise import row_slices, weighted_members
+
+T = TypeVar("T")
 
 WIDEST_GAP = 750.0
 """Logits are held within this of the row's top one. It is where a probability of 0 is put."""
 SHAPE_RANGE = 30.0
 """`contrast` and `spread` hold the rivals within this of the best rival, so that zeros do not swamp them."""
 
-ODDS_TERMS = ("odds", "near_odds", "far_odds")
+ODDS_TERMS = ("odds", "near_odds", "far_odds", "sure_odds")
 SHAPE_TERMS = ("margin", "contrast", "spread")
-MEMBER_TERMS = ("mean_member", "surest_member")
+MEMBER_TERMS = ("member_odds", "mean_logit_odds")
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,37 @@ class ColumnTerm:
         if not (self.scale > 0 and np.isfinite([self.centre, self.scale, self.weight]).all()):
             raise InputError(f"The term of the column {self.name!r} needs finite numbers and a scale above 0")
 
-    def squashed(self, data: Predictions) -> np.ndarray:
+    def squashed(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            standard = (data.scores[self.name].astype(np.float64) - self.centre) / self.scale
+            standard = (values.astype(np.float64) - self.centre) / self.scale
         return np.arcsinh(np.clip(standard, -1e12, 1e12))
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What needs no learning, for some rows.
+
+    Attributes:
+        log_odds: ln((1 - p) / p) of the predicted class; None for rows without a confidence.
+        further: The shape terms and member terms that the rows have.
+        shares: Each other class's share of 1 - p, if asked for.
+    """
+
+    log_odds: np.ndarray | None = None
+    further: dict[str, np.ndarray] = field(default_factory=dict)
+    shares: np.ndarray | None = None
+
+    def terms(self, sure_centre: float, sure_scale: float) -> dict[str, np.ndarray]:
+        """Every term by name. The odds terms are rising curves, of which a mix calibrates the model."""
+        if self.log_odds is None:
+            return {}
+        return {
+            "odds": _squash(self.log_odds),
+            "near_odds": np.tanh(self.log_odds / 4),
+            "far_odds": _squash_gently(self.log_odds),
+            "sure_odds": 2 * np.tanh((self.log_odds - sure_centre) / sure_scale),
+            **self.further,
+        }
 
 
 def term_names(data: Predictions) -> tuple[str, ...]:
@@ -45,19 +78,36 @@ def term_names(data: Predictions) -> tuple[str, ...]:
     return ODDS_TERMS + SHAPE_TERMS * (data.n_classes > 2) + MEMBER_TERMS * (data.n_members > 1)
 
 
-def terms(data: Predictions, *, with_shares: bool) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
-    """Each term by name and, if asked for, each other class's share of the remaining probability."""
+def measure(data: Predictions, rows: slice, *, with_shares: bool) -> Measures:
+    """Those of one slice of the rows, of which it makes a few float64 copies."""
     with np.errstate(all="ignore"):
-        if data.outputs is None:
-            if data.stated_confidence is None:
-                return {}, None
-            confidence = data.stated_confidence.astype(np.float64)
-            return _of_odds(
-                np.clip(np.log1p(-confidence) - np.log(confidence), -WIDEST_GAP, WIDEST_GAP)
-            ), None
-        parts = [_of_outputs(data, rows, with_shares) for rows in row_slices(len(data), data.n_classes)]
-    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return joined, joined.pop("shares", None)
+        if data.outputs is not None:
+            return _of_outputs(data, rows, with_shares)
+        if data.stated_confidence is None:
+            return Measures()
+        confidence = data.stated_confidence[rows].astype(np.float64)
+        return Measures(np.clip(np.log1p(-confidence) - np.log(confidence), -WIDEST_GAP, WIDEST_GAP))
+
+
+def over_slices(data: Predictions, work: Callable[[slice], T]) -> list[T]:
+    """The results of work on slices of the rows that fit the cache, in order. Threads share them out."""
+    width = 1 if data.outputs is None else data.n_classes
+    data.predicted  # noqa: B018 - computed once here, not by each thread
+    return run_all([partial(work, rows) for rows in row_slices(len(data), width)])
+
+
+def measure_all(data: Predictions, *, with_shares: bool) -> Measures:
+    """Those of every row."""
+    parts = over_slices(data, partial(measure, data, with_shares=with_shares))
+
+    def joined(arrays: list[Any]) -> Any:
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    return Measures(
+        joined([part.log_odds for part in parts]),
+        {name: joined([part.further[name] for part in parts]) for name in parts[0].further},
+        joined([part.shares for part in parts]),
+    )
 
 
 def _squash(log_odds: np.ndarray) -> np.ndarray:
@@ -65,34 +115,33 @@ def _squash(log_odds: np.ndarray) -> np.ndarray:
     return np.arcsinh(log_odds / 2)
 
 
-def _of_odds(log_odds: np.ndarray) -> dict[str, np.ndarray]:
-    return {
-        "odds": _squash(log_odds),
-        "near_odds": np.tanh(log_odds / 4),
-        "far_odds": np.arcsinh(log_odds / 8),
-    }
+def _squash_gently(log_odds: np.ndarray) -> np.ndarray:
+    return np.arcsinh(log_odds / 8)
+
+
+def _held_logits(outputs: np.ndarray, kind: str) -> np.ndarray:
+    """A float64 copy on the log scale, from -WIDEST_GAP to 0."""
+    logits = to_log_scale(outputs, kind)
+    held = logits - logits.max(axis=1, keepdims=True).astype(np.float64)
+    return np.maximum(held, -WIDEST_GAP, out=held)
 
 
 class _Rivals:
-    """One model's other classes, measured against the predicted one.
+    """One model's other classes, measured against the predicted one. It overwrites the logits.
 
     Attributes:
         margin: The best rival's logit less the predicted class's.
         gaps: Each class's logit less the best rival's; minus infinity for the predicted class.
         odds: exp(gaps), and `total` their sum.
-        log_odds: ln((1 - p) / p) for the predicted class.
     """
 
-    def __init__(self, outputs: np.ndarray, kind: str, predicted: np.ndarray) -> None:
-        logits = to_log_scale(outputs, kind)
-        gaps = logits - logits.max(axis=1, keepdims=True).astype(np.float64)
-        np.maximum(gaps, -WIDEST_GAP, out=gaps)
-        self.own = np.arange(len(gaps)), predicted
-        own = gaps[self.own]
-        gaps[self.own] = -np.inf
-        best = gaps.max(axis=1)
-        gaps -= best[:, None]
-        self.margin, self.gaps, self.odds = best - own, gaps, np.exp(gaps)
+    def __init__(self, logits: np.ndarray, predicted: np.ndarray) -> None:
+        self.own = np.arange(len(logits)), predicted
+        own = logits[self.own]
+        logits[self.own] = -np.inf
+        best = logits.max(axis=1)
+        logits -= best[:, None]
+        self.margin, self.gaps, self.odds = best - own, logits, np.exp(logits)
         self.total = self.odds.sum(axis=1)
         self.log_odds = self.margin + np.log(self.total)
 
@@ -111,20 +160,16 @@ class _Rivals:
         }
 
 
-def _of_outputs(data: Predictions, rows: slice, with_shares: bool) -> dict[str, np.ndarray]:
+def _of_outputs(data: Predictions, rows: slice, with_shares: bool) -> Measures:
     pooled, predicted = data.pooled, data.predicted[rows]
     assert pooled.outputs is not None
-    rivals = _Rivals(pooled.outputs[rows], pooled.kind, predicted)
-    found = _of_odds(rivals.log_odds)
-    if data.n_classes > 2:
-        found |= rivals.shape()
+    rivals = _Rivals(_held_logits(pooled.outputs[rows], pooled.kind), predicted)
+    found = rivals.shape() if data.n_classes > 2 else {}
     if data.n_members > 1:
-        weights, members = zip(*weighted_members(data), strict=True)
-        doubts = [_squash(_Rivals(member[rows], data.kind, predicted).log_odds) for member in members]
-        found["mean_member"] = np.asarray(
-            sum(weight * doubt for weight, doubt in zip(weights, doubts, strict=True))
-        )
-        found["surest_member"] = np.min(doubts, axis=0)
-    if with_shares:
-        found["shares"] = rivals.odds / rivals.total[:, None]
-    return found
+        mean_logits, found["member_odds"] = np.zeros_like(rivals.gaps), np.zeros(len(predicted))
+        for weight, member in weighted_members(data):
+            logits = _held_logits(member[rows], data.kind)
+            mean_logits += weight * logits
+            found["member_odds"] += weight * _squash_gently(_Rivals(logits, predicted).log_odds)
+        found["mean_logit_odds"] = _squash_gently(_Rivals(mean_logits, predicted).log_odds)
+    return Measures(rivals.log_odds, found, rivals.odds / rivals.total[:, None] if with_shares else None)

@@ -1,20 +1,23 @@
 """How the gate learns: a prior starts it at the model's own ranking, and the rows move it from there."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from abstain.predictions import Predictions
-from abstain.scores.gate_regression import Regression, Solution
-from abstain.scores.gate_terms import ODDS_TERMS, ColumnTerm, terms
+from abstain.scores.gate_regression import Prior, Regression, Solution
+from abstain.scores.gate_terms import ODDS_TERMS, ColumnTerm, measure_all
 from abstain.scores.rowwise import row_slices
 
 # Standard deviations of the prior, in log-odds of an error.
 TERM_SD = 0.25
 """Of the effect of one standard deviation of a term, beyond what the odds terms say."""
 COLUMN_SD = 0.5
+"""The same for a score column."""
 FEATURES_SD = 0.7
 """Of the effect of all features together."""
 OFFSET_SD = 0.3
@@ -23,135 +26,169 @@ BIAS_SD = 0.3
 
 MOST_CLASSES_WITH_BIAS = 32
 MOST_DIRECTIONS = 64
+"""More features than this are reduced to their leading directions."""
 
 _MEANS = {"odds": 1.0, "near_odds": 0.3, "far_odds": 0.3}
-_ENSEMBLE_MEANS = {"odds": 0.3, "near_odds": 0.1, "far_odds": 0.1, "mean_member": 1.0}
-# Every other term falls as the predicted class's logit rises, so with these bounds the gate does too.
-_LOWEST = {"odds": 0.02, "spread": -np.inf}
-_INTERCEPT = (0.0, 0.05, -np.inf)
+_ENSEMBLE_MEANS = {"odds": 0.2, "member_odds": 1.25, "mean_logit_odds": 1.25}
+# No term rises with the predicted class's logit, and `spread` ignores it: with these bounds the gate falls.
+_LOWEST = {"odds": 0.02, "spread": -math.inf}
+_INTERCEPT = Prior(0.0, 0.05)
 _NO_OFFSETS = 1e9
+_LEAST_SURE_SCALE = 0.01
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A gate's learned fields.
+
+    Attributes:
+        evidence: The log of how much likelier the gate makes the tuning rows' errors than the model's own
+            ranking does, each averaged over its prior: a log Bayes factor, which charges for extra weights.
+    """
+
+    fields: dict[str, Any]
+    evidence: float
 
 
 class Training:
-    """Tuning rows, read once, from which gates with and without score columns and features are fitted."""
+    """Tuning rows, read once, from which gates with and without score columns and features are fitted.
+
+    Attributes:
+        first_column: Rows without a confidence start from their first score column. Empty for other rows.
+        complete_columns: The score columns without NaN.
+    """
 
     def __init__(self, data: Predictions, seed: int) -> None:
         self._data, self._seed = data, seed
         with_bias = data.outputs is not None and 2 < data.n_classes <= MOST_CLASSES_WITH_BIAS
-        self._terms, self._shares = terms(data, with_shares=with_bias)
-        # Rows with neither outputs nor a confidence start from their first score column.
-        self._first = () if self._terms else (next(iter(data.scores)),)
+        measures = measure_all(data, with_shares=with_bias)
+        low, middle = (0.0, 1.0) if measures.log_odds is None else np.quantile(measures.log_odds, [0.1, 0.5])
+        self._sure = {"sure_centre": float(low), "sure_scale": max(float(middle - low), _LEAST_SURE_SCALE)}
+        self._terms, self._shares = measures.terms(**self._sure), measures.shares
+        self.first_column: tuple[str, ...] = () if self._terms else (next(iter(data.scores)),)
+        self.complete_columns = [name for name, values in data.scores.items() if not np.isnan(values).any()]
 
-    @cached_property
-    def plain(self) -> Solution:
-        """The model's own ranking, calibrated: the odds terms alone, and no offsets."""
-        means = _MEANS if self._terms else {"odds": 1.0}
-        prior = [_INTERCEPT, *((mean, 1.0, _LOWEST.get(name, 0.0)) for name, mean in means.items())]
-        return self._solve(self._plain_inputs, prior, _NO_OFFSETS)
+    @property
+    def has_complete_features(self) -> bool:
+        return self._data.features is not None and bool(np.isfinite(self._data.features).all())
 
-    def fit(self, columns: tuple[str, ...], with_features: bool) -> tuple[dict[str, Any], float]:
-        """The gate's learned fields, and the log of how much likelier it makes the errors than `plain`."""
+    def fit(self, columns: tuple[str, ...], *, with_features: bool) -> Fit:
+        """The gate on the outputs and these columns, which must include `first_column`."""
         data = self._data
-        column_terms = [self._column_term(name) for name in dict.fromkeys(self._first + columns)]
-        means = _ENSEMBLE_MEANS if data.n_members > 1 else _MEANS
-        inputs, prior = [np.ones(len(data))], [_INTERCEPT]
-        for name, values in self._terms.items():
-            precision = 1.0 if name in ODDS_TERMS else self._precision(values, TERM_SD)
-            inputs.append(values)
-            prior.append((means.get(name, 0.0), precision, _LOWEST.get(name, 0.0)))
-        for term in column_terms:
-            inputs.append(term.squashed(data))
-            first = term.name in self._first
-            prior.append(
-                (1.0, 1.0, _LOWEST["odds"])
-                if first
-                else (0.0, self._precision(inputs[-1], COLUMN_SD), -np.inf)
-            )
-        if self._shares is not None:
-            inputs.extend(np.eye(data.n_classes)[:, data.predicted] - self._shares.T)
-            prior += [(0.0, BIAS_SD**-2, -np.inf)] * data.n_classes
-        if with_features:
-            centre, directions = self._directions
-            inputs.extend(self._projected(centre, directions).T)
-            prior += [(0.0, FEATURES_SD**-2, -np.inf)] * directions.shape[1]
-        offset_sd = OFFSET_SD if self._shares is not None else np.hypot(OFFSET_SD, BIAS_SD)
-        solution = self._solve(np.stack(inputs, axis=1), prior, offset_sd**-2)
-
-        sizes = [1, len(self._terms), len(column_terms), 0 if self._shares is None else data.n_classes]
-        intercept, of_terms, of_columns, biases, of_directions = np.split(solution.weights, np.cumsum(sizes))
-        feature_weights = directions @ of_directions if with_features else None
+        column_terms = [_column_term(name, data.scores[name]) for name in columns]
+        blocks = [
+            [(np.ones(len(data)), _INTERCEPT)],
+            [(values, self._term_prior(name, values)) for name, values in self._terms.items()],
+            [self._column_input(term) for term in column_terms],
+            [(values, Prior(0.0, BIAS_SD**-2)) for values in self._bias_inputs()],
+            [(values, Prior(0.0, FEATURES_SD**-2)) for values in (self._projected if with_features else ())],
+        ]
+        # Without biases of their own, the offsets take on that part of the prior too.
+        offset_variance = OFFSET_SD**2 + BIAS_SD**2 * (self._shares is None)
+        solution = self._solve([each for block in blocks for each in block], 1 / offset_variance)
+        ends = np.cumsum([len(block) for block in blocks])
+        (intercept,), of_terms, of_columns, biases, of_directions = np.split(solution.weights, ends[:-1])
+        feature_weights = self._directions @ of_directions if with_features else None
         fields = {
-            "intercept": float(intercept[0] - (0.0 if feature_weights is None else centre @ feature_weights)),
+            "intercept": float(intercept - (self._feature_centre @ feature_weights if with_features else 0)),
             "weights": dict(zip(self._terms, of_terms.tolist(), strict=True)),
             "class_offsets": solution.offsets + (biases if len(biases) else 0.0),
             "rival_offsets": -biases if len(biases) else None,
             "classes": tuple(data.class_names) if data.outputs is None else (),
             "column_terms": tuple(
-                ColumnTerm(term.name, term.centre, term.scale, weight)
+                replace(term, weight=weight)
                 for term, weight in zip(column_terms, of_columns.tolist(), strict=True)
             ),
             "feature_weights": feature_weights,
         }
-        return fields, solution.evidence - self.plain.evidence
+        return Fit(fields | self._sure, solution.evidence - self._plain.evidence)
 
-    def _solve(
-        self, inputs: np.ndarray, prior: list[tuple[float, float, float]], offset_precision: float
-    ) -> Solution:
+    def _solve(self, inputs: list[tuple[np.ndarray, Prior]], offset_precision: float) -> Solution:
         data = self._data
+        values, priors = zip(*inputs, strict=True)
         return Regression(
-            inputs, data.errors, np.array(prior), data.predicted, data.n_classes, offset_precision
+            np.array(values).T,
+            data.errors,
+            np.array(priors),
+            data.predicted,
+            data.n_classes,
+            offset_precision,
         ).solve()
 
     @cached_property
-    def _plain_inputs(self) -> np.ndarray:
-        own = [self._column_term(name).squashed(self._data) for name in self._first]
-        return np.stack(
-            [np.ones(len(self._data)), *(own or (self._terms[name] for name in ODDS_TERMS))], axis=1
-        )
+    def _plain_inputs(self) -> list[tuple[np.ndarray, Prior]]:
+        own = [self._column_input(_column_term(name, self._data.scores[name])) for name in self.first_column]
+        own = own or [(self._terms[name], _odds_prior(name, _MEANS)) for name in ODDS_TERMS]
+        return [(np.ones(len(self._data)), _INTERCEPT), *own]
 
     @cached_property
-    def _leverage(self) -> np.ndarray:
-        """Each row's share of the information: a row that is surely right tells little."""
-        variance = 1 / (1 + np.cosh(np.clip(self._plain_inputs @ self.plain.weights, -30, 30)))
-        return variance / variance.sum()
+    def _plain(self) -> Solution:
+        """The model's own ranking, calibrated."""
+        return self._solve(self._plain_inputs, _NO_OFFSETS)
 
-    def _precision(self, values: np.ndarray, sd: float) -> float:
-        """Of the weight of a term, so that the part of it that is news has an effect of about `sd`."""
-        root = np.sqrt(self._leverage)
-        known, values = self._plain_inputs * root[:, None], values * root
+    def _term_prior(self, name: str, values: np.ndarray) -> Prior:
+        means = _ENSEMBLE_MEANS if self._data.n_members > 1 else _MEANS
+        if name in ODDS_TERMS:
+            return _odds_prior(name, means)
+        return Prior(means.get(name, 0.0), self._news(values) / TERM_SD**2, _LOWEST.get(name, 0.0))
+
+    def _column_input(self, term: ColumnTerm) -> tuple[np.ndarray, Prior]:
+        values = term.squashed(self._data.scores[term.name])
+        if term.name in self.first_column:
+            return values, _odds_prior("odds", _MEANS)
+        return values, Prior(0.0, self._news(values) / COLUMN_SD**2)
+
+    def _news(self, values: np.ndarray) -> float:
+        """The variance of what the model's own ranking does not explain, on the rows that are in doubt."""
+        known = np.array([column for column, _ in self._plain_inputs]).T
+        doubt = 1 / (1 + np.cosh(np.clip(known @ self._plain.weights, -30, 30)))
+        root = np.sqrt(doubt / doubt.sum())
+        known, values = known * root[:, None], values * root
         news = values - known @ np.linalg.lstsq(known, values, rcond=1e-8)[0]
-        return (float(news @ news) + 1e-4) / sd**2
+        return float(news @ news) + 1e-4
 
-    def _column_term(self, name: str) -> ColumnTerm:
-        values = self._data.scores[name].astype(np.float64)
-        values = values[np.abs(values) < 1e300]
-        centre = float(np.median(values)) if len(values) else 0.0
-        distances = np.abs(values - centre)
-        return ColumnTerm(
-            name, centre, float(np.median(distances[distances > 0])) if distances.any() else 1.0
-        )
+    def _bias_inputs(self) -> np.ndarray:
+        if self._shares is None:
+            return np.empty(0)
+        return np.eye(self._data.n_classes)[:, self._data.predicted] - self._shares.T
 
     @cached_property
-    def _directions(self) -> tuple[np.ndarray, np.ndarray]:
-        """The features' mean, and a map to the leading directions of their standardised values."""
-        data = self._data
-        assert data.features is not None
-        centre = data.features.mean(axis=0, dtype=np.float64)
-        sd = np.sqrt(sum(np.square(part).sum(axis=0) for part in self._centred(centre)) / len(data))
-        varies = sd > 1e-9 * np.abs(centre)
+    def _feature_centre(self) -> np.ndarray:
+        assert self._data.features is not None
+        return self._data.features.mean(axis=0, dtype=np.float64)
+
+    def _centred_features(self) -> Iterator[np.ndarray]:
+        features, centre = self._data.features, self._feature_centre
+        assert features is not None
+        return (features[rows] - centre for rows in row_slices(len(features), len(centre)))
+
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        """A map from centred features to inputs whose variances add up to at most 1."""
+        sd = np.sqrt(sum(np.square(part).sum(axis=0) for part in self._centred_features()) / len(self._data))
+        varies = sd > 1e-9 * np.abs(self._feature_centre)
         scale = np.divide(1.0, sd, out=np.zeros_like(sd), where=varies)[:, None]
-        basis = np.eye(len(centre), min(len(centre), MOST_DIRECTIONS))
-        if len(centre) > MOST_DIRECTIONS:
+        basis = np.eye(len(sd), min(len(sd), MOST_DIRECTIONS))
+        if len(sd) > MOST_DIRECTIONS:
             basis = np.random.default_rng(self._seed).normal(size=basis.shape)
-            for _ in range(3):
-                turned = sum(part.T @ (part @ (scale * basis)) for part in self._centred(centre))
+            for _ in range(3):  # Subspace iteration, as the covariance itself may be too large to form.
+                turned = sum(part.T @ (part @ (scale * basis)) for part in self._centred_features())
                 basis = np.linalg.qr(scale * turned)[0]
-        return centre, scale * basis / np.sqrt(max(1, varies.sum()))
+        return scale * basis / math.sqrt(max(1, varies.sum()))
 
-    def _centred(self, centre: np.ndarray) -> Iterator[np.ndarray]:
-        data = self._data
-        assert data.features is not None
-        return (data.features[rows] - centre for rows in row_slices(len(data), len(centre)))
+    @cached_property
+    def _projected(self) -> np.ndarray:
+        return np.concatenate([part @ self._directions for part in self._centred_features()]).T
 
-    def _projected(self, centre: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        return np.concatenate([part @ directions for part in self._centred(centre)])
+
+def _odds_prior(name: str, means: dict[str, float]) -> Prior:
+    return Prior(means.get(name, 0.0), 1.0, _LOWEST.get(name, 0.0))
+
+
+def _column_term(name: str, values: np.ndarray) -> ColumnTerm:
+    """Centred on the median and scaled by the median distance from it, so that any scale will do."""
+    values = values.astype(np.float64)
+    values = values[np.abs(values) < 1e300]
+    centre = float(np.median(values)) if len(values) else 0.0
+    distances = np.abs(values - centre)
+    return ColumnTerm(name, centre, float(np.median(distances[distances > 0])) if distances.any() else 1.0)
