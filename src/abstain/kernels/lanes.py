@@ -12,14 +12,16 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import CPUDispatcher
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from abstain.kernels.layout import LANES
 
 _INT32 = ir.IntType(32)
+# Numba's annotation asks callers for the typing context, which Numba itself supplies.
+_intrinsic: Any = extending.intrinsic
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -30,7 +32,7 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Type) -> None:
+    def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(name=f"abstain.Lanes({dtype})")
 
@@ -86,7 +88,7 @@ def _declare(function: Any, emit: Callable[..., ir.Value], result: types.Type | 
             return None
         return result or _common(*given)
 
-    typers = {
+    typers: dict[int, Any] = {
         1: lambda a: result_type(a),
         2: lambda a, b: result_type(a, b),
         3: lambda a, b, c: result_type(a, b, c),
@@ -152,7 +154,7 @@ def _vector_pointer(context: Any, builder: ir.IRBuilder, lanes: Lanes, pointer: 
     return builder.bitcast(builder.gep(pointer, [start]), context.get_value_type(lanes).as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, pointer: Any, start: Any) -> Any:
     """The LANES values from pointer[start] on."""
 
@@ -162,7 +164,7 @@ def load(typing: Any, pointer: Any, start: Any) -> Any:
     return Lanes(pointer.dtype)(pointer, types.int64), emit
 
 
-@intrinsic
+@_intrinsic
 def load_spaced(typing: Any, pointer: Any, start: Any, step: Any) -> Any:
     """LANES values, `step` apart, from pointer[start] on."""
 
@@ -177,7 +179,7 @@ def load_spaced(typing: Any, pointer: Any, start: Any, step: Any) -> Any:
     return Lanes(pointer.dtype)(pointer, types.int64, types.int64), emit
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, pointer: Any, start: Any, lanes: Any) -> Any:
     """Write LANES values from pointer[start] on."""
 
@@ -187,7 +189,7 @@ def store(typing: Any, pointer: Any, start: Any, lanes: Any) -> Any:
     return types.none(pointer, types.int64, Lanes(pointer.dtype)), emit
 
 
-@intrinsic
+@_intrinsic
 def first_lane(typing: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         return builder.extract_element(values[0], _INT32(0))
@@ -195,7 +197,7 @@ def first_lane(typing: Any, lanes: Any) -> Any:
     return lanes.dtype(lanes), emit
 
 
-@intrinsic
+@_intrinsic
 def advanced(typing: Any, pointer: Any, count: Any) -> Any:
     """The pointer, `count` values further on."""
 
@@ -205,7 +207,7 @@ def advanced(typing: Any, pointer: Any, count: Any) -> Any:
     return pointer(pointer, types.int64), emit
 
 
-@intrinsic
+@_intrinsic
 def prefetch(typing: Any, pointer: Any) -> Any:
     """Ask for memory that will be read soon. Any address is safe."""
 
@@ -218,7 +220,7 @@ def prefetch(typing: Any, pointer: Any) -> Any:
     return types.none(pointer), emit
 
 
-@intrinsic(prefer_literal=True)
+@_intrinsic(prefer_literal=True)
 def scratch_like(typing: Any, pointer: Any, vectors: Any) -> Any:
     """Zeroed stack memory for a constant number of vectors of the pointer's type."""
 

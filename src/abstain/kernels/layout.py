@@ -1,7 +1,7 @@
 """What the compiled loop and its callers agree on."""
 
 LANES = 16
-"""Values that are computed at once. Each output column has room for a whole number of them."""
+"""How many values are computed at once. Output columns are padded to a multiple of it."""
 
 MANY_CLASSES = 80
 """From here on, lanes run along one row. Below it, each lane is another row."""

@@ -100,6 +100,7 @@ def _build_finish(probabilities: bool, rounding: float) -> Any:
         impurity = (rest + rest) + (rest * rest - squares)
 
         overridden = own < first
+        # `doubt` is the rest as MSP and D_β see it; `against` leaves out the stated class, not the top one.
         doubt = rest
         if probabilities and scale == 1 and classes > 2:
             doubt = where(slip < rounding * claimed, claimed / first + spoiled, rest)
@@ -109,6 +110,7 @@ def _build_finish(probabilities: bool, rounding: float) -> Any:
             against = where(overridden, 1 + doubt - own_odds, doubt)
 
         log_mass = mean = spoiled
+        # Entropy and all the outputs after it need a logarithm.
         if wanted >= ENTROPY:
             log_mass = log1p(rest)
             # The mean of ln(p / max p) under p.
@@ -148,6 +150,7 @@ def _build_finish(probabilities: bool, rounding: float) -> Any:
                 renyi = log1p(doubt)
             else:
                 powers = exp2(gap * (scale * order / LN2)) * _without_top(load(terms, POWERS))
+                # Adding 0 turns -0.0 into 0.0.
                 renyi = (log1p(powers) - order * log_mass) / (1 - order) + 0
             store(out, 0, renyi)
             out = advanced(out, step)

@@ -41,13 +41,18 @@ def loop_for(dtype: str, probabilities: bool) -> Callable[..., None]:
     if key not in _loaded:
         with _loading:
             if key not in _loaded:
-                name = f"{dtype}-{'probabilities' if probabilities else 'logits'}-{_fingerprint()}.code"
-                code = _read(name)
-                if code is None:
-                    code = object_code(dtype, probabilities)
-                    _write(name, code)
-                _loaded[key] = _link(code)
+                _loaded[key] = _link(_object_code(dtype, probabilities))
     return _loaded[key][0]
+
+
+def _object_code(dtype: str, probabilities: bool) -> bytes:
+    name = f"{dtype}-{'probabilities' if probabilities else 'logits'}-{_fingerprint()}.code"
+    code = _read(name)
+    if code is None:
+        code, stands_alone = _compile(dtype, probabilities)
+        if stands_alone:
+            _write(name, code)
+    return code
 
 
 @functools.cache
@@ -63,7 +68,7 @@ def _host() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
-def target_machine() -> Any:
+def _target_machine() -> Any:
     import llvmlite.binding as llvm
 
     triple, cpu, features = _host()
@@ -114,32 +119,31 @@ def _write(name: str, code: bytes) -> None:
             return
 
 
-def optimised_module(dtype: str, probabilities: bool) -> Any:
-    """Numba's LLVM module for the loop, stripped of all that refers to the interpreter."""
+def _compile(dtype: str, probabilities: bool) -> tuple[bytes, bool]:
+    """The loop's object code, and whether it stands alone: calls nothing that only Numba provides."""
     import llvmlite.binding as llvm
 
     from abstain.kernels.loop import compile_loop
 
     compiled = compile_loop(dtype, probabilities)
     module = llvm.parse_assembly(compiled.inspect_llvm())
+    # With all but the entry private, LLVM sees that nothing raises, and drops the calls to the interpreter.
     for symbol in (*module.functions, *module.global_variables):
         if symbol.name == compiled.native_name:
             symbol.name = _ENTRY
         elif not symbol.is_declaration:
             symbol.linkage = "internal"
-    passes = llvm.create_pass_builder(target_machine(), llvm.create_pipeline_tuning_options(speed_level=2))
+    machine = _target_machine()
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
     passes.getModulePassManager().run(module, passes)
-    return module
-
-
-def object_code(dtype: str, probabilities: bool) -> bytes:
-    return target_machine().emit_object(optimised_module(dtype, probabilities))
+    needed = [each.name for each in (*module.functions, *module.global_variables) if each.is_declaration]
+    return machine.emit_object(module), all(name.startswith("llvm.") for name in needed)
 
 
 def _link(code: bytes) -> tuple[Callable[..., None], Any]:
     import llvmlite.binding as llvm
 
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return _LOOP(engine.get_function_address(_ENTRY)), engine

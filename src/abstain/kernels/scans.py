@@ -4,19 +4,30 @@ import numpy as np
 
 from abstain.kernels.threads import map_rows
 
+# Up to this length, NumPy spends longer starting on a row than reading it.
+_SHORT_ROW = 20
+
 
 def top_class(matrix: np.ndarray) -> np.ndarray:
     """The argmax a row (ties: the lowest index); -1 where a row has NaN, +inf or only -inf."""
-    top = np.empty(len(matrix), dtype=np.intp)
+    rows, classes = matrix.shape
+    top = np.empty(rows, dtype=np.intp)
 
     def scan(start: int, stop: int) -> None:
         chunk, found = matrix[start:stop], top[start:stop]
-        # NumPy's argmax stops at the first NaN.
-        chunk.argmax(axis=1, out=found)
-        values = chunk.reshape(-1).take(found + np.arange(0, chunk.size, chunk.shape[1]))
+        if classes <= _SHORT_ROW:
+            columns = np.ascontiguousarray(chunk.T)
+            values = columns.max(axis=0)
+            countdown = np.arange(classes, 0, -1, dtype=np.uint8)[:, None]
+            found[:] = classes - ((columns == values) * countdown).max(axis=0)
+        else:
+            # NumPy's argmax stops at the first NaN.
+            chunk.argmax(axis=1, out=found)
+            values = chunk.reshape(-1).take(found + np.arange(0, chunk.size, classes))
         found[~np.isfinite(values)] = -1
 
-    map_rows(scan, *matrix.shape)
+    # In chunks small enough that the transposed copy stays in the processor's cache.
+    map_rows(scan, rows, classes * (matrix.itemsize if classes <= _SHORT_ROW else 1))
     return top
 
 

@@ -1,14 +1,18 @@
 """How well a score puts the errors last, with no threshold chosen."""
 
 import math
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from abstain.errors import unknown_name
+from abstain.kernels.threads import cached_property, map_rows
 from abstain.metrics.harmonic import harmonic_gap, mean_harmonic_tail
 from abstain.metrics.inputs import checked_pair, checked_share, rows_in_share
+from abstain.metrics.sorting import sort_with_subset
+
+# The steps on a chunk make about this many temporary arrays, which should all stay in the processor's cache.
+_TEMPORARIES = 16
 
 
 def tie_ends(ordered: np.ndarray) -> np.ndarray:
@@ -19,13 +23,11 @@ def tie_ends(ordered: np.ndarray) -> np.ndarray:
 
 
 class Ranking:
-    """All the scores in order, and those of the errors. Sorting values is far faster than sorting indices."""
+    """All the scores in order, and those of the errors."""
 
     def __init__(self, scores: Any, errors: Any) -> None:
         scores, errors = checked_pair(scores, errors, "scores", "errors")
-        self.scores = np.sort(scores)
-        self.error_scores = scores.compress(errors)
-        self.error_scores.sort()
+        self.scores, self.error_scores = sort_with_subset(scores, errors)
         self.rows, self.wrong = len(scores), len(self.error_scores)
         self.correct = self.rows - self.wrong
 
@@ -33,12 +35,18 @@ class Ranking:
     def error_blocks(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each block of tied scores that holds errors: how many, the rows before it and up to its end."""
         ends = tie_ends(self.error_scores)
-        values = self.error_scores[ends - 1]
-        before = self.scores.searchsorted(values, "left")
-        through = before + 1
-        tied = self.scores.take(through, mode="clip") == values
-        through[tied] = self.scores.searchsorted(values[tied], "right")
-        return np.diff(ends, prepend=0), before, through
+        before, through = np.empty_like(ends), np.empty_like(ends)
+
+        def locate(start: int, stop: int) -> None:
+            values = self.error_scores[ends[start:stop] - 1]
+            before[start:stop] = self.scores.searchsorted(values, "left")
+            after = before[start:stop] + 1
+            tied = self.scores.take(after, mode="clip") == values
+            after[tied] = self.scores.searchsorted(values[tied], "right")
+            through[start:stop] = after
+
+        map_rows(locate, len(ends), _TEMPORARIES)
+        return _steps(ends), before, through
 
     def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each distinct score, with the rows and the errors at or below it."""
@@ -54,7 +62,12 @@ class Ranking:
     def aurc(self) -> float:
         # An error at place j adds 1/k to the risk of every prefix k >= j.
         errors, before, through = self.error_blocks
-        return _ratio(float((errors * mean_harmonic_tail(before, through, self.rows)).sum()), self.rows)
+
+        def area(start: int, stop: int) -> float:
+            tails = mean_harmonic_tail(before[start:stop], through[start:stop], self.rows)
+            return float((errors[start:stop] * tails).sum())
+
+        return _ratio(sum(map_rows(area, len(errors), _TEMPORARIES)), self.rows)
 
     @cached_property
     def best_aurc(self) -> float:
@@ -94,7 +107,7 @@ class Ranking:
             return math.nan
         _, accepted, wrong = self.curve()
         kept = accepted - wrong
-        return float((np.diff(kept, prepend=0) * (kept / accepted)).sum()) / self.correct
+        return float((_steps(kept) * (kept / accepted)).sum()) / self.correct
 
     def frr_at_trr(self, trr: float) -> float:
         if not (self.wrong and self.correct):
@@ -104,6 +117,12 @@ class Ranking:
         threshold = self.error_scores[-rows_in_share(trr, self.wrong)]
         correct_below = self.scores.searchsorted(threshold) - self.error_scores.searchsorted(threshold)
         return (self.correct - int(correct_below)) / self.correct
+
+
+def _steps(totals: np.ndarray) -> np.ndarray:
+    steps = totals.copy()
+    steps[1:] -= totals[:-1]
+    return steps
 
 
 def _ratio(top: float, bottom: int) -> float:

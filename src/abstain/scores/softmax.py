@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Self
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from abstain import kernels
 from abstain.errors import InputError
+from abstain.kernels.threads import cached_property
 from abstain.predictions import Predictions
 from abstain.predictions.outputs import to_log_scale
 from abstain.scores.base import Need, Score
@@ -89,10 +89,10 @@ class SoftmaxScore(Score):
             if data.stated_confidence is not None:
                 values = self.of_confidence(data.stated_confidence)
             else:
-                values = sum(
-                    weight * self.of(Softmax(to_log_scale(outputs, kind), data.predicted, self.temperature))
-                    for weight, outputs, kind in _models(data, self._averages_members(data))
-                )
+                values = np.zeros(len(data))
+                for weight, outputs, kind in _models(data, self._averages_members(data)):
+                    softmax = Softmax(to_log_scale(outputs, kind), data.predicted, self.temperature)
+                    values += weight * self.of(softmax)
         return np.where(data.invalid, np.nan, values)
 
     def compute(self, data: Predictions) -> np.ndarray:
