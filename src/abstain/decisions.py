@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from abstain.kernels.threads import cached_property
 from abstain.predictions.classes import ClassName, name_rows
 
 if TYPE_CHECKING:

@@ -1,9 +1,10 @@
 """Rows in the order of their scores, and thresholds that cut that order."""
 
 import sys
-from functools import cached_property
 
 import numpy as np
+
+from abstain.kernels.threads import cached_property
 
 # Wider than the rounding between two implementations of a score, narrower than any real difference.
 _ROUNDING = 1e-6

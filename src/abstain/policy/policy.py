@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -14,6 +13,7 @@ from abstain.decisions import Decisions, Reason
 from abstain.errors import InputError, listing
 from abstain.goals.certificate import By, Certificate
 from abstain.io.atomic import PathLike, write_atomically
+from abstain.kernels.threads import cached_property
 from abstain.policy import storage
 from abstain.policy.evidence import Evidence
 from abstain.policy.inputs import Inputs, overridden

@@ -1,10 +1,9 @@
 """The one place where rows are split. Splits are blind to labels and scores, and keep a unit whole."""
 
-from functools import cached_property
-
 import numpy as np
 
 from abstain.errors import InputError
+from abstain.kernels.threads import cached_property
 from abstain.predictions import Predictions
 from abstain.predictions.checks import refuse_rows
 from abstain.predictions.classes import as_text

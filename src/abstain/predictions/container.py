@@ -6,13 +6,13 @@ import copy
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from abstain import kernels
 from abstain.errors import InputError
+from abstain.kernels.threads import cached_property
 from abstain.predictions import classes as coding
 from abstain.predictions.arrays import as_array, as_column, as_numbers, row_name
 from abstain.predictions.classes import NO_CLASS, ClassName

@@ -66,7 +66,7 @@ def score(
     """
     require_predictions(data)
     names = [name] if isinstance(name, str | Score) else list(name)
-    scores = [_ready(resolve(each, data, **settings), tune, seed) for each in names]
+    scores = [_ready(resolve(each, data, **settings), data, tune, seed) for each in names]
     values = compute_all(scores, data)
     if isinstance(name, str | Score):
         return values[0]
@@ -76,7 +76,7 @@ def score(
     return dict(zip(labels, values, strict=True))
 
 
-def _ready(score: Score, tune: Predictions | None, seed: int) -> Score:
+def _ready(score: Score, data: Predictions, tune: Predictions | None, seed: int) -> Score:
     if score.fitted:
         return score
     if tune is None:
@@ -84,8 +84,28 @@ def _ready(score: Score, tune: Predictions | None, seed: int) -> Score:
             f"The score {score.label!r} learns from labelled rows. Pass other rows as tune=, "
             "or let abstain.compare or abstain.fit split the rows for you."
         )
+    tune = _like(data, tune)
     score.check(tune)
     return score.fit(require_labelled(tune), seed)
+
+
+def _like(data: Predictions, tune: Predictions) -> Predictions:
+    """The tuning rows with the class order and prediction rule of the rows to score."""
+    require_predictions(tune)
+    ours, theirs = data.class_names, tune.class_names
+    named = data.outputs is not None and None not in (data.classes, tune.classes)
+    if (
+        (data.outputs is None) != (tune.outputs is None)
+        or data.n_members != tune.n_members
+        or (data.outputs is not None and data.n_classes != tune.n_classes)
+        or (named and set(ours) != set(theirs))
+    ):
+        raise InputError(
+            f"tune must come from the same model, with the same classes. It is {tune!r}, against {data!r}."
+        )
+    if named and ours != theirs:
+        tune = tune.with_class_order([theirs.index(name) for name in ours])
+    return tune.with_rule(data.rule)
 
 
 def compute_all(scores: Sequence[Score], data: Predictions) -> list[np.ndarray]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import os
 import pkgutil
 import threading
 from collections.abc import Mapping
@@ -20,6 +21,11 @@ S = TypeVar("S", bound=type[Score])
 _scores: dict[str, type[Score]] = {}
 _loaded: set[str] = set()
 _loading = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    # Else a child could inherit the lock from a thread that it lacks.
+    os.register_at_fork(
+        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+    )
 
 
 def register(score: S) -> S:
