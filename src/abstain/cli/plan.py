@@ -60,12 +60,13 @@ def plan(
         return
     say(result.describe().replace("\n", "\n\n") + "\n")
     print_table(
-        ["Labels", "Chance of success", "Accepted, on average", "In 80% of fits"],
+        ["Labels", "Chance of success", "Accepted, on average", "Median", "In 80% of fits"],
         [
             [
                 f"{each.labels:,}",
                 "over 99%" if each.chance > 0.99 else f"{each.chance:.0%}",
                 wording.percent(each.coverage, 0),
+                wording.percent(each.median_coverage, 0),
                 " to ".join(wording.percent(end, 0) for end in each.coverage_range),
             ]
             for each in result.outlooks

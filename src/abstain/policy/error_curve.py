@@ -81,7 +81,10 @@ def pilot_curves(ranking: Ranking, count: int, rng: np.random.Generator) -> list
 
     From one error to the next, the expected number of errors grows by a standard exponential. Drawing those
     steps anew also keeps a stretch with no error in the pilot from passing for one with no errors at all.
+    Error rates are then made to rise with the score, or a chance cluster would pass for a lasting one.
     """
+    from scipy.optimize import isotonic_regression
+
     rows, ranks = len(ranking), ranking.error_ranks(rng)
     kept = np.unique(np.geomspace(1, max(len(ranks), 1), _MOST_KNOTS).round().astype(np.intp))[: len(ranks)]
     knots = np.concatenate([[0], ranks[kept - 1] - 0.5, [rows]]) / rows
@@ -94,7 +97,9 @@ def pilot_curves(ranking: Ranking, count: int, rng: np.random.Generator) -> list
     # Within a tied block the order is random, so its errors are spread evenly.
     untied = np.searchsorted(ties, knots, side="right") % 2 == 0
     shares = np.unique(np.concatenate([knots[untied], np.minimum(ties, 1), [0, 1]]))
-    return [
-        ErrorCurve(shares, np.interp(shares, knots, np.append(0, np.cumsum(rng.gamma(steps))) / rows), ties)
-        for _ in range(count)
-    ]
+    widths, curves = np.diff(shares), []
+    for _ in range(count):
+        wrong = np.interp(shares, knots, np.append(0, np.cumsum(rng.gamma(steps))) / rows)
+        rates = isotonic_regression(np.diff(wrong) / widths, weights=widths).x
+        curves.append(ErrorCurve(shares, np.append(0, np.cumsum(rates * widths)), ties))
+    return curves

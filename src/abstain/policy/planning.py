@@ -40,6 +40,7 @@ class Outlook:
     Attributes:
         chance: Of a certificate, with the wanted coverage if one was named.
         coverage: The mean share accepted, with a refusal as 0.
+        median_coverage: Less swayed by refusals, and so by a small pilot.
         coverage_range: Holds 80% of fits. It allows for the pilot's noise too.
     """
 
@@ -47,6 +48,7 @@ class Outlook:
     chance: float
     coverage: float
     coverage_range: tuple[float, float]
+    median_coverage: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,8 +122,8 @@ class Plan:
         if self.pilot_rows is None or self.pilot_errors is None:
             return (
                 f"These are estimates for an assumed error rate of {wording.target(self.error_rate)}, and a "
-                f"score that ranks errors with an AUROC of {self.auroc:g}. Real models make more confident "
-                "errors than such a curve, most of all where labels are noisy: check with a pilot."
+                f"score that ranks errors with an AUROC of {self.auroc:g}. They assume a bell-shaped score, "
+                "and so no wrong labels among the surest rows: check with a pilot."
             )
         text = (
             f"These are estimates for the score {self.score!r}, from a pilot of "
@@ -192,7 +194,8 @@ def plan(
             draws = np.random.default_rng([seed, labels])
             found = np.array([curve.certified_coverage(labels, risk, delta, draws) for curve in curves])
             advance(1)
-            return Outlook(labels, float(_succeeds(found, wanted).mean()), *_mean_and_range(found))
+            successes = float(_succeeds(found, wanted).mean())
+            return Outlook(labels, successes, *_mean_and_range(found), float(np.median(found)))
 
         fewest = binomial.fewest_trials(risk, delta)
         ladder = _ladder(fewest)
