@@ -95,9 +95,9 @@ def _for_ranking(data: Predictions) -> TemperatureFit:
     best = first_lowest(areas)
     limit = None
     if grid[best] == min(RANKING_GRID):
-        limit = f"The lowest temperature tried, {grid[best]:g}, ranks best. Lower ones tend to logit_margin."
+        limit = f"The lowest temperature tried, {grid[best]:g}, ranks best. Try the score logit_margin."
     elif grid[best] == max(RANKING_GRID):
-        limit = f"The highest temperature tried, {grid[best]:g}, ranks best. Try pnorm, its natural limit."
+        limit = f"The highest temperature tried, {grid[best]:g}, ranks best. Try the score pnorm."
     return TemperatureFit(grid[best], "ranking", areas[0], areas[best], limit)
 
 

@@ -29,7 +29,7 @@ class Candidate:
     name: str
     score: Score
     values: np.ndarray = field(default_factory=lambda: np.empty(0))
-    predicted: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    predicted: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=np.int32))
     notes: list[str] = field(default_factory=list)
     failure: str | None = None
     outside_failure: str | None = None
@@ -73,7 +73,7 @@ def score_held_out(
     """
     count = len(data)
     for candidate in candidates:
-        candidate.values, candidate.predicted = np.zeros(len(folds)), np.zeros(len(folds), dtype=np.intp)
+        candidate.values, candidate.predicted = np.zeros(len(folds)), np.zeros(len(folds), dtype=np.int32)
     ready = [candidate for candidate in candidates if candidate.score.fitted]
     learning = [candidate for candidate in candidates if not candidate.score.fitted]
     rounds = [(ready, None), *((learning, fold) for fold in np.unique(folds[:count]) if learning)]
