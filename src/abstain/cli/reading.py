@@ -110,7 +110,12 @@ def _class_list(text: str) -> list[str]:
 def _parsed(name: str, value: Any) -> Any:
     if name in ("classes", "ignore"):
         return _class_list(value)
-    return [item for text in value for item in _items(text)] if isinstance(value, list) else value
+    return listed(value) if isinstance(value, list) else value
+
+
+def listed(values: list[str]) -> list[str]:
+    """The items of a flag that may be repeated, or hold several with commas."""
+    return [item for text in values for item in _items(text)]
 
 
 def _parameter(name: str) -> inspect.Parameter:

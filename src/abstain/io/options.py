@@ -52,6 +52,10 @@ class Options:
     header: bool | None = None
     skip_lines: int | None = None
 
+    @property
+    def skips_labels(self) -> bool:
+        return isinstance(self.labels, str) and self.labels == NO_COLUMN
+
 
 def checked_options(given: dict[str, Any]) -> Options:
     """Options from keywords, in their usual spellings."""

@@ -1,63 +1,60 @@
-"""From files to Predictions."""
+"""The ways in: a whole source, or a stream of batches."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-import numpy as np
+import polars as pl
 
 from abstain.errors import InputError
+from abstain.io.ensemble import ensemble_batches
+from abstain.io.formats.sources import is_path
 from abstain.io.options import checked_options
-from abstain.io.saved import METADATA, restored
-from abstain.predictions import Predictions, Source
+from abstain.io.recipe import checked_recipe
+from abstain.io.single import Batch, file_batches
+from abstain.predictions import Predictions
 
 
-def _arrays(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    if path.suffix == ".npy":
-        return {"outputs": np.load(path)}
-    if path.suffix == ".npz":
-        with np.load(path) as file:
-            return {key: file[key] for key in file if key != "members"}
-    import polars as pl
+def read(source: Any, *, recipe: Mapping[str, Any] | None = None, **options: Any) -> Predictions:
+    """Read a classifier's saved outputs. `.source.account` of the result says how they were understood.
 
-    frame = pl.read_parquet(path) if path.suffix == ".parquet" else pl.read_csv(path)
-    roles = {
-        "labels": ("label", "labels", "true_label", "y"),
-        "ids": ("id",),
-        "predicted": ("predicted", "prediction", "pred_label"),
-        "confidence": ("confidence",),
-        "groups": ("group", "groups"),
-        "units": ("unit", "units"),
-    }
-    arrays = {role: frame[n].to_numpy() for role, names in roles.items() for n in names if n in frame.columns}
-    rest = frame.drop([n for names in roles.values() for n in names], strict=False)
-    return arrays if "confidence" in arrays else {**arrays, "outputs": rest.to_numpy()}
+    Args:
+        source: A file, a folder of parts, "-" for standard input, a pandas or Polars frame, or a dict of
+            arrays. A list of files or frames is an ensemble, one member each.
+        recipe: `policy.inputs.reading_recipe()`, to read the rows as the policy's own were read.
+        **options: The reading flags, with underscores: `labels` (a column, a file or an array), `kind`,
+            `classes`, `ignore`, `class_columns`, `predicted`, `confidence`, `id`, `groups`, `units`,
+            `features`, `score_columns`, `finding`, `sheet` and the others in docs/inputs.md.
 
-
-def read(source: Any, *, recipe: Mapping[str, Any] | None = None, **given: Any) -> Predictions:
-    """Read a classifier's saved outputs."""
-    options = checked_options(given)
-    path = Path(source[0] if isinstance(source, list | tuple) else source)
-    arrays = _arrays(path)
-    origin = Source(str(path), (f"Read {path}.",), {})
-    if METADATA in arrays:
-        return restored(arrays, str(path), origin)
-    if "outputs" in arrays:
-        outputs = arrays.pop("outputs")
-        guess = "probabilities" if np.nanmin(outputs) >= 0 and np.nanmax(outputs) < 1.01 else "logits"
-        arrays[options.kind or (recipe or {}).get("kind") or guess] = outputs
-    if options.labels is not None and Path(options.labels).is_file():
-        found = _arrays(Path(options.labels))
-        arrays["labels"] = found.get("labels", found.get("outputs"))
-    if options.classes is not None:
-        arrays["classes"] = options.classes
-    return Predictions(**arrays, ignore=options.ignore, model_id=options.model_id, source=origin)
+    Example:
+        >>> data = read({"logits": [[2.0, 0.5], [3.0, 1.5]], "labels": [0, 1]})
+        >>> data.errors.tolist()
+        [False, True]
+    """
+    (batch,) = batches(source, recipe, options, whole=True)
+    return batch.with_ids()
 
 
 def read_batches(
-    source: Any, *, recipe: Mapping[str, Any] | None = None, **given: Any
+    source: Any, *, recipe: Mapping[str, Any] | None = None, **options: Any
 ) -> Iterator[Predictions]:
-    """Read in batches."""
-    yield read(source, recipe=recipe, **given)
+    """As `read`, in constant memory. The first batch settles the layout and the kind for all of them."""
+    return (batch.with_ids() for batch in batches(source, recipe, options, whole=False))
+
+
+def batches(
+    source: Any,
+    recipe: Mapping[str, Any] | None,
+    options: Mapping[str, Any],
+    whole: bool,
+    keep: Collection[str] = (),
+) -> Iterator[Batch]:
+    arguments = checked_options(dict(options)), checked_recipe(recipe), whole, keep
+    if not isinstance(source, list | tuple) or not all(map(_is_member, source)):
+        return file_batches(source, *arguments)
+    if not source:
+        raise InputError("No file was given.")
+    return file_batches(source[0], *arguments) if len(source) == 1 else ensemble_batches(source, *arguments)
+
+
+def _is_member(source: Any) -> bool:
+    return is_path(source) or isinstance(source, pl.DataFrame | pl.LazyFrame) or hasattr(source, "iloc")

@@ -1,13 +1,14 @@
 """Our own npz: everything that Predictions hold, with a format version and no pickles."""
 
-import json
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from abstain.errors import InputError
 from abstain.io.atomic import PathLike, atomic_output
-from abstain.predictions import NO_CLASS, Predictions, class_text
+from abstain.io.formats.table import Declared
+from abstain.predictions import ClassName, Kind, Predictions, class_text
 from abstain.predictions.checks import require_predictions
 
 FORMAT_VERSION = 1
@@ -15,22 +16,36 @@ METADATA = "abstain"
 SCORE_PREFIX = "score."
 
 
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+class _Metadata(_Version):
+    kind: Kind
+    classes: tuple[ClassName, ...] | None
+    open_classes: bool
+    one_column: bool
+    model_id: str | None
+    provenance: dict[str, dict[str, Any]]
+
+
 def write_predictions(data: Predictions, path: PathLike) -> None:
     """Save Predictions as an npz that `read` gives back unchanged. The file appears whole or not at all."""
     require_predictions(data)
-    metadata = {
-        "format_version": FORMAT_VERSION,
-        "kind": data.kind,
-        "classes": data.classes,
-        "open_classes": data.open_classes,
-        "one_column": data.one_column,
-        "model_id": data.model_id,
-        "provenance": data.provenance,
-    }
+    metadata = _Metadata(
+        FORMAT_VERSION,
+        data.kind,
+        data.classes,
+        data.open_classes,
+        data.one_column,
+        data.model_id,
+        data.provenance,
+    )
     try:
-        arrays: dict[str, Any] = {METADATA: np.array(json.dumps(metadata))}
-    except (TypeError, ValueError) as error:
+        text = msgspec.json.encode(metadata, enc_hook=lambda value: value.tolist()).decode()
+    except (AttributeError, TypeError) as error:
         raise InputError(f"provenance must hold plain JSON values only ({error}).") from error
+    arrays: dict[str, Any] = {METADATA: np.array(text)}
     if data.outputs is not None:
         arrays[data.kind] = data.outputs
     columns = {
@@ -57,27 +72,29 @@ def _without_objects(values: np.ndarray) -> np.ndarray:
     )
 
 
-def restored(arrays: dict[str, np.ndarray], name: str, source: Any) -> Predictions:
-    metadata = json.loads(str(arrays[METADATA]))
-    given = {k: v for k, v in arrays.items() if k not in (METADATA, "labels", "classes") and "." not in k}
-    classes = metadata["classes"]
-
-    def named(codes: np.ndarray) -> np.ndarray:
-        return (
-            codes
-            if classes is None
-            else np.array([*classes, None], dtype=object)[np.where(codes == NO_CLASS, len(classes), codes)]
-        )
-
-    if "predicted" in given:
-        given["predicted"] = named(given["predicted"])
-    data = Predictions(
-        **given,
-        labels=named(arrays["labels"]) if "labels" in arrays else None,
-        classes=classes,
-        scores={k.removeprefix(SCORE_PREFIX): v for k, v in arrays.items() if k.startswith(SCORE_PREFIX)},
-        provenance=metadata["provenance"],
-        model_id=metadata["model_id"],
-        source=source,
+def declarations(arrays: dict[str, Any], name: str) -> Declared:
+    """What one of our files says about itself. Takes all but the row arrays out of `arrays`."""
+    text = str(arrays.pop(METADATA))
+    arrays.pop("classes", None)
+    try:
+        version = msgspec.json.decode(text, type=_Version).format_version
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{name} has format version {version}, and this abstain reads up to {FORMAT_VERSION}. "
+                "Upgrade abstain."
+            )
+        metadata = msgspec.json.decode(text, type=_Metadata)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"The entry {METADATA!r} of {name} is damaged ({error}). Save it again.") from error
+    if metadata.kind not in arrays:
+        raise InputError(f"{name} is damaged: it lacks the array {metadata.kind!r}. Save it again.")
+    scores = [key for key in arrays if key.startswith(SCORE_PREFIX)]
+    return Declared(
+        kind=metadata.kind,
+        classes=metadata.classes,
+        model_id=metadata.model_id,
+        provenance=metadata.provenance,
+        outputs=metadata.kind,
+        scores={key.removeprefix(SCORE_PREFIX): key for key in scores},
+        saved={"open_classes": metadata.open_classes, "one_column": metadata.one_column},
     )
-    return data.replace(open_classes=metadata["open_classes"], one_column=metadata["one_column"])

@@ -1,0 +1,98 @@
+"""abstain apply"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from abstain import progress
+from abstain.cli import options
+from abstain.cli.output import JsonFlag, note, print_json, say
+from abstain.cli.reading import Reading, listed, with_read_options
+from abstain.errors import warn
+from abstain.io.atomic import check_output
+from abstain.wording import count, percent
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from abstain.io.single import Batch
+    from abstain.policy.policy import Policy
+
+_REASONS = {
+    "uncertain": "over the threshold",
+    "invalid": "with NaN or a blank in place of a prediction",
+    "uncertified": "in a class or group that could not be certified",
+    "unseen": "in a class or group that the policy never saw",
+    "overridden": "stating another prediction than their outputs give",
+}
+
+
+@with_read_options
+def apply(
+    policy_file: options.PolicyFile,
+    files: options.Files,
+    reading: Reading,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="Where to write: .csv, .tsv, .parquet, .jsonl or .xlsx.")
+    ] = Path("decisions.csv"),
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B,...", help="Columns to carry over; 'all' for all but the outputs."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Decide each row of new predictions: accept it, or send it to a person.
+
+    Writes id, prediction, score, accepted and reason. Files of any size are streamed.
+    """
+    from abstain.io.reader import batches
+    from abstain.io.writer import write_decisions, writer_for
+    from abstain.policy.policy import Policy
+
+    inputs = [policy_file, *files, *reading.inputs]
+    check_output(output, inputs)
+    writer_for(output)
+    policy = Policy.load(policy_file)
+    unlabelled = {**reading.options, "labels": "none"}
+    stream = batches(files, policy.inputs.reading_recipe(), unlabelled, whole=False, keep=listed(keep or []))
+    counts: Counter[str] = Counter()
+    write_decisions(_decided(policy, stream, counts), output, inputs)
+    _report(policy, counts, output, as_json)
+
+
+def _decided(policy: Policy, stream: Iterable[Batch], counts: Counter[str]) -> Iterator[pl.DataFrame]:
+    batches = iter(stream)
+    batch: Batch | None = next(batches)
+    assert batch is not None
+    note("\n".join(batch.data.source.account))
+    with progress.task("Rows decided", batch.total) as advance:
+        while batch is not None:
+            decisions = policy.apply(batch.data)
+            counts.update(decisions.counts)
+            yield batch.beside(decisions.to_frame())
+            advance(len(decisions))
+            batch = next(batches, None)
+
+
+def _report(policy: Policy, counts: Counter[str], output: Path, as_json: bool) -> None:
+    rows, accepted = counts.total(), counts["accepted"]
+    coverage = accepted / rows if rows else None
+    if counts["invalid"]:
+        warn(f"{counts['invalid']:,} of {rows:,} rows hold NaN or a blank, and were rejected as invalid.")
+    if as_json:
+        figures = {"rows": rows, "accepted": accepted, "coverage": coverage, "reasons": dict(counts)}
+        standing = {"certified": policy.certified, "guarantee": policy.guarantee(), "policy": policy.id}
+        print_json({**figures, **standing, "output": str(output)})
+        return
+    share = f" ({percent(coverage)})" if rows else ""
+    say(f"Accepted {accepted:,} of {count(rows, 'row')}{share}; {rows - accepted:,} go to a person.")
+    reasons = [f"{counts[name]:,} {text}" for name, text in _REASONS.items() if counts[name]]
+    if counts["uncertain"] < rows - accepted:
+        say(f"Of those: {'; '.join(reasons)}.")
+    say(policy.guarantee())
+    say(f"Wrote {output}.")

@@ -1,0 +1,136 @@
+"""Two or three sentences on how a file was understood, and the doubts that only all of its rows can raise."""
+
+import numpy as np
+import polars as pl
+
+from abstain.errors import InputError, listing, warn
+from abstain.io import names
+from abstain.io.layouts.assemble import Assembler
+from abstain.io.layouts.coding import id_array
+from abstain.io.layouts.kinds import KIND_WORDS
+from abstain.predictions import Predictions
+from abstain.predictions.checks import warn_of_repeated_ids
+from abstain.wording import count, percent
+
+_ROWS_TO_DOUBT = 50
+_ROWS_TO_DISBELIEVE = 1000
+
+
+def account(assembler: Assembler, data: Predictions, labels_from: str | None, whole: bool) -> tuple[str, ...]:
+    table, layout = assembler.table, assembler.layout
+    how = "; ".join([table.description, *table.notes])
+    rows = f"{count(len(data), 'row')} of " if whole else ""
+    lines = [f"Read {table.name} ({how}): {rows}{_outputs(assembler, data)}."]
+    parts = [] if assembler.options.skips_labels else [_labels(assembler, data, labels_from, whole)]
+    if layout.predicted and data.outputs is not None:
+        parts.append(f"stated prediction {_columns([layout.predicted])}")
+    roles = {
+        "ids": [layout.id],
+        "groups": [layout.groups],
+        "units": [layout.units],
+        "features": layout.features,
+    }
+    parts += [
+        f"{role} {_columns(found)}"
+        for role, columns in roles.items()
+        if (found := list(filter(None, columns)))
+    ]
+    parts += [f"scores {listing(data.scores, 4)}"] if data.scores else []
+    if parts:
+        lines.append(parts[0][0].upper() + "; ".join(parts)[1:] + ".")
+    if remarks := [*layout.remarks, *_unused(assembler)]:
+        lines.append(" ".join(remarks))
+    return tuple(lines)
+
+
+def _columns(columns: list[str]) -> str:
+    shown = [name if names.is_positional(name) else listing([name]) for name in columns]
+    return "from " + (" and ".join(shown) if len(shown) <= 2 else f"{shown[0]} to {shown[-1]}")
+
+
+def _outputs(assembler: Assembler, data: Predictions) -> str:
+    outputs, kind = assembler.layout.outputs, KIND_WORDS[data.kind]
+    where = (
+        ""
+        if outputs.columns == ["array"]
+        else " " + _columns([*filter(None, [outputs.predicted]), *outputs.ranked_classes, *outputs.columns])
+    )
+    if assembler.finding is not None:
+        return f"{kind} of the finding {assembler.finding!r}, as a two-class task"
+    changes = [", in percent"] * assembler.percent + [", each row divided by its sum"] * assembler.normalize
+    classes = count(data.n_classes, "class", "classes")
+    if data.one_column and assembler.table.declared.saved is None:
+        classes = f"class {listing(data.class_values[1:])} against {listing(data.class_values[:1])}"
+    elif data.classes is not None:
+        classes += f" ({listing(data.classes, 4)})"
+    members = f"{data.n_members:,} members and " if data.n_members > 1 else ""
+    top = ", the top of each ranked list" if outputs.form == "ranked" and data.outputs is None else ""
+    return f"{kind}{where}{top}{''.join(changes)}, for {members}{classes}"
+
+
+def _labels(assembler: Assembler, data: Predictions, labels_from: str | None, whole: bool) -> str:
+    if data.labels is None:
+        return "no labels (--labels)"
+    text = f"labels {labels_from or _columns(assembler.layout.labels)}"
+    return text + (label_figures(data) if whole else "")
+
+
+def label_figures(data: Predictions) -> str:
+    judged = data.labelled & ~data.invalid
+    unlabelled = len(data) - int(data.labelled.sum())
+    figures = (
+        [f"accuracy {percent(float(np.mean((data.predicted == data.labels)[judged])), 2)}"]
+        if judged.any()
+        else []
+    )
+    figures += [f"{count(unlabelled, 'row')} without"] if unlabelled else []
+    return f" ({', '.join(figures)})" if figures else ""
+
+
+def _unused(assembler: Assembler) -> list[str]:
+    layout = assembler.layout
+    sentences = [f"Not used: {listing(layout.unused, 6)}."] if layout.unused else []
+    if assembler.recipe.kind is not None:
+        return sentences
+    for name in layout.unused:
+        if names.resembles(name) == "units" and layout.units is None:
+            return [
+                *sentences,
+                f"If rows share a value of {name!r}, they are not independent: pass it as --units.",
+            ]
+    for name in layout.unused:
+        if names.resembles(name) == "groups" and layout.groups is None:
+            return [*sentences, f"To see results by {name!r}, pass it as --groups."]
+    return sentences
+
+
+def voice_doubts(assembler: Assembler, data: Predictions, ids: pl.Series | None) -> None:
+    """Accuracy that is perfect, or no better than chance, is how a misread file shows."""
+    if ids is not None and ids.n_unique() < len(ids):
+        warn_of_repeated_ids(data.replace(ids=id_array(ids)))
+    if data.labels is None or (judged := data.labelled & ~data.invalid).sum() < _ROWS_TO_DOUBT:
+        return
+    labels, predicted = data.labels[judged], data.predicted[judged]
+    accuracy = float(np.mean(labels == predicted))
+    if accuracy == 1 and assembler.layout.guessed_labels:
+        name = assembler.layout.labels[0]
+        doubt = (
+            f"Column {name!r} of {data.source.name} equals the prediction in all {len(labels):,} rows, and "
+            "some tools give the prediction that name. If it is the truth, confirm with --labels; if not, "
+            "pass it as --predicted and give the truth with --labels."
+        )
+        if len(labels) >= _ROWS_TO_DISBELIEVE:
+            raise InputError(doubt)
+        warn(doubt)
+    if near_chance(labels, predicted, data.n_classes):
+        warn(
+            f"Accuracy is {percent(accuracy)}, no better than chance. Check that the labels belong to these "
+            "rows (--labels, --join) and that the classes are in order (--classes, --positive)."
+        )
+
+
+def near_chance(first: np.ndarray, second: np.ndarray, classes: int) -> bool:
+    """Whether two columns of class indices agree as seldom as unrelated ones would."""
+    shares = [np.bincount(side + 1, minlength=classes + 1) / len(side) for side in (first, second)]
+    chance = float(shares[0] @ shares[1])
+    return bool(np.mean(first == second) < min(0.6, chance + 2 * np.sqrt(chance * (1 - chance) / len(first))))

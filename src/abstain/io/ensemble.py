@@ -1,0 +1,201 @@
+"""Several files as an ensemble, one member a file: rows are joined by id or by order, classes by name."""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from abstain.errors import InputError, listing, warn
+from abstain.io.account import label_figures, near_chance
+from abstain.io.labels_file import id_keys
+from abstain.io.layouts.kinds import KIND_WORDS
+from abstain.io.names import Spellings
+from abstain.io.options import Options
+from abstain.io.recipe import Recipe
+from abstain.io.single import Batch, file_batches
+from abstain.predictions import NO_CLASS, Predictions
+from abstain.predictions.outputs import MAX_MEMBERS
+
+_ROWS_TO_DOUBT = 50
+
+
+def ensemble_batches(
+    sources: Sequence[Any], options: Options, recipe: Recipe, whole: bool, keep: Collection[str] = ()
+) -> Iterator[Batch]:
+    """Files whose ids are in different orders cannot be streamed side by side, so they are read whole."""
+    if len(sources) > MAX_MEMBERS:
+        raise InputError(f"{len(sources):,} files were given as members; the limit is {MAX_MEMBERS:,}.")
+    member = msgspec.structs.replace(recipe, n_members=None)
+    extras = msgspec.structs.replace(member, score_columns=(), needs_groups=False, needs_features=False)
+    others = replace(options, groups=None, units=None, features=None, score_columns=None)
+
+    def streams(whole: bool) -> list[Iterator[Batch]]:
+        first = file_batches(sources[0], options, member, whole, keep)
+        return [first, *(file_batches(source, others, extras, whole) for source in sources[1:])]
+
+    if not whole:
+        steps = _side_by_side(streams(False))
+        first = next(steps)
+        if _in_step(first, options):
+            for batches in itertools.chain([first], steps):
+                if not _in_step(batches, options):
+                    raise InputError(
+                        "The files list their ids in different orders after row "
+                        f"{batches[0].data.source.first_row:,}. Sort them alike."
+                    )
+                yield _combined(batches, options, whole=False)
+            return
+    yield _combined([next(stream) for stream in streams(True)], options, whole=True)
+
+
+def _side_by_side(streams: list[Iterator[Batch]]) -> Iterator[list[Batch]]:
+    """Batches of equal length, one from each stream."""
+    held = [next(stream) for stream in streams]
+    while True:
+        rows = min(len(batch.data) for batch in held)
+        yield [_part(batch, 0, rows) for batch in held]
+        rests = [_part(batch, rows, len(batch.data)) for batch in held]
+        following = [
+            rest if len(rest.data) else next(stream, None)
+            for rest, stream in zip(rests, streams, strict=True)
+        ]
+        if not any(following):
+            return
+        if not all(following):
+            short = held[following.index(None)].data.source
+            raise InputError(
+                f"{short.name} ends after {short.first_row + rows:,} rows, before the other members do."
+            )
+        held = list(filter(None, following))
+
+
+def _part(batch: Batch, start: int, stop: int) -> Batch:
+    data = batch.data[start:stop]
+    data.source = replace(data.source, first_row=data.source.first_row + start)
+    return Batch(
+        data, None if batch.ids is None else batch.ids[start:stop], batch.kept[start:stop], batch.total
+    )
+
+
+def _in_step(batches: Sequence[Batch], options: Options) -> bool:
+    keys = [id_keys(batch.ids) for batch in batches if batch.ids is not None]
+    return options.join == "order" or all(other.equals(keys[0]) for other in keys[1:])
+
+
+def _combined(batches: Sequence[Batch], options: Options, whole: bool) -> Batch:
+    first = batches[0]
+    by_id = not _in_step(batches, options)
+    members = [first.data, *(_aligned(batch, first, by_id) for batch in batches[1:])]
+    slabs = []
+    for member in members:
+        if member.outputs is None:
+            raise InputError(
+                f"{member.source.name} has no output for each class, so it cannot be a member of an ensemble."
+            )
+        slabs.append(member.outputs if member.outputs.ndim == 3 else member.outputs[None])
+    named = next((member.classes for member in members if member.classes is not None), None)
+    identities = [member.model_id for member in members]
+    data = first.data.replace(
+        outputs=np.concatenate(slabs),
+        kind=first.data.kind if len({member.kind for member in members}) == 1 else "log_probabilities",
+        labels=_agreed_labels(members),
+        # A member's own prediction is not the ensemble's.
+        stated=None,
+        classes=named,
+        model_id=options.model_id or (None if None in identities else "+".join(map(str, identities))),
+    )
+    if whole:
+        _doubt_alignment(members)
+    files = ", ".join(member.source.name for member in members)
+    others = ", ".join(member.source.name for member in members[1:])
+    joined = "id" if by_id else "order"
+    summary = f"With {others} it is an ensemble of {data.n_members:,}, rows matched by {joined}"
+    lines = first.data.source.account
+    figures = label_figures(data) if whole and data.labels is not None else ""
+    data.source = replace(
+        first.data.source,
+        name=files,
+        account=(lines[0], " ".join(lines[1:]), f"{summary}{figures}.")[:: 1 if lines[1:] else 2],
+    )
+    return replace(first, data=data)
+
+
+def _aligned(batch: Batch, first: Batch, by_id: bool) -> Predictions:
+    data, leader = batch.data, first.data
+    pair = f"{leader.source.name} and {data.source.name} are not one ensemble:"
+    if data.kind != leader.kind and {data.kind, leader.kind} != {"logits", "log_probabilities"}:
+        raise InputError(
+            f"{pair} they hold {KIND_WORDS[leader.kind]} and {KIND_WORDS[data.kind]}. Export the same kind."
+        )
+    if (len(data), data.n_classes) != (len(leader), leader.n_classes):
+        raise InputError(
+            f"{pair} one has {len(leader):,} rows of {leader.n_classes:,} classes, the other {len(data):,} "
+            f"of {data.n_classes:,}. Several files are members, on the same rows; to read parts of one "
+            "table, name their folder."
+        )
+    if data.provenance.get("outputs") != leader.provenance.get("outputs"):
+        raise InputError(f"{pair} their outputs were made in different ways.")
+    if by_id and batch.ids is not None:
+        data = data[_rows_by_id(first.ids, batch.ids, pair)]
+    if data.classes is None or leader.classes is None or data.outputs is None:
+        return data
+    spellings = Spellings(leader.class_names)
+    column = {spellings.find(name): position for position, name in enumerate(data.class_names)}
+    if column.keys() != set(leader.class_names):
+        raise InputError(f"{pair} their classes are {listing(leader.classes)} and {listing(data.classes)}.")
+    return data.with_class_order([column[name] for name in leader.class_names])
+
+
+def _rows_by_id(wanted: pl.Series | None, ids: pl.Series, pair: str) -> np.ndarray:
+    keys = id_keys(ids)
+    if wanted is None or not keys.is_unique().all() or not id_keys(wanted).is_unique().all():
+        raise InputError(
+            f"{pair} their ids differ, and are missing or repeated. To match rows by order, pass --join "
+            "order."
+        )
+    rows = (
+        id_keys(wanted)
+        .to_frame()
+        .join(keys.to_frame().with_row_index(), on="id", how="left", maintain_order="left")
+    )
+    if rows["index"].has_nulls():
+        lacking = rows.filter(rows["index"].is_null())["id"]
+        raise InputError(
+            f"{pair} the second lacks the id {listing(lacking, 3)}. To match rows by order, pass --join "
+            "order."
+        )
+    return rows["index"].to_numpy()
+
+
+def _agreed_labels(members: Sequence[Predictions]) -> np.ndarray | None:
+    labelled = [member for member in members if member.labels is not None]
+    agreed = labelled[0].labels if labelled else None
+    for member in labelled[1:]:
+        assert agreed is not None
+        assert member.labels is not None
+        differ = (agreed != member.labels) & (agreed != NO_CLASS) & member.labelled
+        if differ.any():
+            raise InputError(
+                f"{labelled[0].source.name} and {member.source.name} are not one ensemble: their labels "
+                f"differ in {int(differ.sum()):,} rows, first {member.describe_row(int(differ.argmax()))}. "
+                "Members must hold the same rows, in the same order or with an id column."
+            )
+        agreed = np.where(agreed == NO_CLASS, member.labels, agreed)
+    return agreed
+
+
+def _doubt_alignment(members: Sequence[Predictions]) -> None:
+    leader = members[0]
+    for member in members[1:] if len(leader) >= _ROWS_TO_DOUBT else ():
+        pair = f"{leader.source.name} and {member.source.name}"
+        if np.array_equal(member.outputs, leader.outputs):  # type: ignore[arg-type]
+            warn(f"{pair} hold the same outputs, so they cannot disagree as members should.")
+        elif near_chance(leader.predicted, member.predicted, leader.n_classes):
+            warn(
+                f"{pair} agree no more than by chance. Check that their rows and classes are in the same "
+                "order."
+            )

@@ -1,0 +1,87 @@
+"""Workbooks: the one sheet that holds a table of numbers."""
+
+import zipfile
+from typing import Any
+
+import polars as pl
+
+from abstain.errors import InputError, listing, unknown_name
+from abstain.io.cells import is_number
+from abstain.io.formats import grid
+from abstain.io.formats.files import File
+from abstain.io.formats.table import Declared, Request, Table, damage_reported, frame_decimal
+from abstain.io.limits import check_memory
+from abstain.io.names import Spellings, role, speaks_of_outputs
+
+
+def read_excel(file: File, request: Request) -> Table:
+    import fastexcel
+
+    with damage_reported(file.name, "a workbook"):
+        if zipfile.is_zipfile(file.path):
+            with zipfile.ZipFile(file.path) as archive:
+                check_memory(sum(part.file_size for part in archive.infolist()), f"Unpacked, {file.name}")
+        book = fastexcel.read_excel(file.path.read_bytes())
+        sheet = _sheet(book, file.name, request)
+        cells = _cells(book, sheet)
+    cells = cells.slice(request.options.skip_lines or 0)
+    cells = cells.select(column for column in cells if column.null_count() < len(column))
+    found = grid.locate(_top(cells), f"Sheet {sheet!r} of {file.name}", request)
+    notes = [f"sheet {sheet!r}", *(["no header"] if found.header is None else []), *found.notes]
+    names = found.columns + [f"column {j + 1}" for j in range(len(found.columns), cells.width)]
+    frame = cells.slice(found.first_row).rename(dict(zip(cells.columns, names, strict=True)))
+    frame = grid.without_total(frame, notes)
+    return Table(
+        file.name,
+        "workbook",
+        frame,
+        headed=found.header is not None,
+        decimal=frame_decimal(frame, request.options),
+        notes=notes,
+        declared=Declared(sheet=sheet if len(book.sheet_names) > 1 else None),
+        rows=len(frame),
+        repeated=found.repeated,
+    )
+
+
+def _top(cells: pl.DataFrame) -> list[list[str]]:
+    return [[(cell or "").strip() for cell in row] for row in cells.head(grid.GRID_ROWS).iter_rows()]
+
+
+def _load(book: Any, sheet: str, dtype: str, rows: int | None = None) -> pl.DataFrame:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=rows, dtypes=dtype).to_polars()
+
+
+def _cells(book: Any, sheet: str) -> pl.DataFrame:
+    """Every cell as text, so that 007 stays 007. The library's text rounds numbers, so they are put back."""
+    columns = []
+    for text, value in zip(_load(book, sheet, "string"), _load(book, sheet, "float"), strict=True):
+        rounded = (text.cast(pl.Float64, strict=False) != value).fill_null(False)
+        columns.append(value.cast(pl.String).zip_with(rounded, text))
+    return pl.DataFrame(columns)
+
+
+def _sheet(book: Any, name: str, request: Request) -> str:
+    sheets: list[str] = book.sheet_names
+    find = Spellings(sheets).find
+    if asked := request.options.sheet:
+        if asked in sheets or find(asked) in sheets:
+            return asked if asked in sheets else str(find(asked))
+        if asked.isdecimal() and 1 <= int(asked) <= len(sheets):
+            return sheets[int(asked) - 1]
+        raise unknown_name("sheet", asked, sheets)
+    if len(sheets) == 1 or request.recipe.sheet in sheets:
+        return request.recipe.sheet if request.recipe.sheet in sheets else sheets[0]
+    merits = {sheet: _merit(_top(_load(book, sheet, "string", grid.GRID_ROWS))) for sheet in sheets}
+    best = [sheet for sheet in sheets if merits[sheet] == max(merits.values())]
+    if len(best) > 1:
+        raise InputError(f"{name} has several sheets with a table: {listing(best)}. Choose with --sheet.")
+    return best[0]
+
+
+def _merit(rows: list[list[str]]) -> tuple[bool, bool]:
+    """Whether a sheet has rows of numbers, and whether it also has the words of predictions."""
+    numbers = sum(any(map(is_number, row)) for row in rows) > 1
+    return numbers, numbers and any(
+        role(cell) or speaks_of_outputs(cell) for row in rows[:10] for cell in row
+    )

@@ -1,0 +1,221 @@
+"""JSON and JSON Lines: records, bare rows, arrays by name, and the shapes of pandas' to_json."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from abstain.errors import InputError
+from abstain.io.formats.arrays import named_arrays
+from abstain.io.formats.frames import frame_table
+from abstain.io.formats.records import series_of
+from abstain.io.formats.table import Request, Table
+from abstain.io.formats.text import Text
+from abstain.io.limits import MAX_NESTING, check_memory
+from abstain.io.names import positional_name, role, speaks_of_outputs
+
+_START = re.compile(rb"(?:\s|//[^\n]*\n|```[^\n]*\n)*")
+_OPENING = re.compile(rb'\{\s*["}]|\[\s*(?:[\[{"\]]|(?:[-\d.eE+]+|null|NaN|true|false)\s*[,\]])')
+_REMARK = re.compile(rb"(?m)^\s*(?://|```)[^\n]*")
+_PYTHON_BYTES_A_BYTE = 6
+
+
+def is_json(text: Text) -> bool:
+    start = next(text.whole())
+    return _OPENING.match(start, _skipped(start)) is not None
+
+
+def _skipped(start: bytes) -> int:
+    found = _START.match(start)
+    return found.end() if found else 0
+
+
+def read_json(text: Text, request: Request) -> Table:
+    name = text.file.name
+    start = next(text.whole())
+    lines = [line for line in start[_skipped(start) :].splitlines()[:50] if line.strip()]
+    if len(lines) > 1 and not lines[1].startswith(b"```") and _is_json_value(lines[0]):
+        return _table(_lines(text, request), name, "JSON Lines", request)
+    content = bytearray()
+    for chunk in text.whole():
+        content += chunk
+        check_memory(_PYTHON_BYTES_A_BYTE * len(content), f"As one JSON document, {name}")
+    values = _documents(bytes(content), name)
+    document = values[0] if len(values) == 1 else values
+    flat = isinstance(document, list) and all(isinstance(item, int | float) for item in document[:10])
+    one_vector = flat and len(document) == request.recipe.n_classes and request.recipe.form != "lone"
+    if (one_vector and request.outputs) or (request.recipe.form == "ranked" and _is_one_ranking(document)):
+        document = [document]
+    return _document_table(document, name, request, 0)
+
+
+def _is_one_ranking(items: Any) -> bool:
+    """Whether this is a list of classes with their scores, each class once, as one line of a pipeline is."""
+    pairs = isinstance(items, list) and all(isinstance(item, dict) and len(item) == 2 for item in items)
+    if not pairs or not items or not any(map(speaks_of_outputs, items[0])):
+        return False
+    return all(len({str(item.get(key)) for item in items}) == len(items) for key in items[0] if role(key))
+
+
+def _decoded(content: bytes) -> Any:
+    try:
+        return msgspec.json.decode(content)
+    except msgspec.DecodeError:
+        # Python writes NaN and Infinity, which strict JSON lacks.
+        return json.loads(content)
+
+
+def _is_json_value(line: bytes) -> bool:
+    try:
+        _decoded(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _documents(content: bytes, name: str, first_line: int = 0) -> list[Any]:
+    """Every value in the text, however they are spread over its lines."""
+    try:
+        try:
+            return [msgspec.json.decode(content)]
+        except msgspec.DecodeError:
+            text, decoder, values, position = (
+                _REMARK.sub(_newlines, content).decode(),
+                json.JSONDecoder(),
+                [],
+                0,
+            )
+        while found := re.compile(r"\S").search(text, position):
+            value, position = decoder.raw_decode(text, found.start())
+            values.append(value)
+        return values
+    except RecursionError:
+        raise InputError(f"{name} is nested deeper than the limit of {MAX_NESTING}.") from None
+    except json.JSONDecodeError as error:
+        comma = text[: error.pos].rstrip().endswith(",") and text[error.pos : error.pos + 1] in ("]", "}")
+        raise InputError(
+            f"{name} is not valid JSON at line {first_line + error.lineno:,}, column {error.colno:,}: "
+            + ("remove the comma after the last item." if comma else f"{error.msg}. Is it cut short?")
+        ) from error
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON: {error}.") from error
+
+
+def _newlines(remark: re.Match[bytes]) -> bytes:
+    return b"\n" * remark[0].count(b"\n")
+
+
+def _lines(text: Text, request: Request) -> Iterator[list[Any]]:
+    decoder, line, size = msgspec.json.Decoder(), 0, 0
+    with closing(text.blocks()) as blocks:
+        for block in blocks:
+            try:
+                yield decoder.decode_lines(block)
+            except (msgspec.DecodeError, RecursionError):
+                yield _documents(block, text.file.name, line)
+            line, size = line + block.count(b"\n"), size + len(block)
+            check_memory(size if request.whole else 0, text.file.name)
+
+
+def _frame(rows: list[Any], name: str) -> pl.DataFrame:
+    kinds = {type(row) for row in rows} - {type(None)}
+    if len(kinds) > 1 and kinds & {dict, list}:
+        odd = next(index for index, row in enumerate(rows) if type(row) is not type(rows[0]))
+        raise InputError(f"The rows of {name} differ in shape: compare rows 1 and {odd + 1:,} of a batch.")
+    first = next((row for row in rows if row is not None), None)
+    mixed = isinstance(first, list) and any(isinstance(item, str) for item in first)
+    if mixed and any(isinstance(item, int | float) for item in first or ()):
+        # Rows such as ["a.jpg", 0.9, 0.1] are a table without a header.
+        rows = [{positional_name(j): item for j, item in enumerate(row or ())} for row in rows]
+    columns = series_of("", rows)
+    if len({column.name for column in columns}) < len(columns):
+        raise InputError(f"{name} has a key with a dot that another object's key repeats. Rename one.")
+    return pl.DataFrame([column.alias(column.name or positional_name(0)) for column in columns])
+
+
+def _table(blocks: Iterator[list[Any]], name: str, description: str, request: Request) -> Table:
+    frames = (_frame(rows, name) for rows in blocks if rows)
+    head = next(frames, pl.DataFrame())
+    if request.whole:
+        try:
+            head = pl.concat([head, *frames], how="diagonal_relaxed")
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"The rows of {name} differ in shape ({error}).") from error
+    alike = (
+        pl.DataFrame(
+            frame.get_column(key, default=pl.Series(key, [None] * len(frame))) for key in head.columns
+        )
+        for frame in frames
+    )
+    return frame_table(itertools.chain([head], alike), name, description, request)
+
+
+def _document_table(document: Any, name: str, request: Request, depth: int) -> Table:
+    if isinstance(document, list):
+        return _table(iter([document]), name, "JSON", request)
+    if not isinstance(document, dict) or not document or depth > MAX_NESTING:
+        raise InputError(f"{name} holds no rows.")
+    columns, data = document.get("columns"), document.get("data")
+    if isinstance(columns, list) and isinstance(data, list) and all(isinstance(row, list) for row in data):
+        if any(len(row) != len(columns) for row in data):
+            raise InputError(f"The rows of {name} do not match its {len(columns):,} columns.")
+        rows = [dict(zip(map(str, columns), row, strict=True)) for row in data]
+        return _table(iter([_with_ids(document.get("index"), rows)]), name, "JSON", request)
+    records = [v for v in document.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
+    named = any(role(key) or speaks_of_outputs(key) for key in document)
+    if len(records) == 1:
+        beside = [v for key, v in document.items() if role(key) and isinstance(v, list)]
+        if request.recipe.form == "ranked" and _is_one_ranking(records[0]):
+            return _table(iter([[document]]), name, "JSON", request)
+        if all(other is records[0] or len(other) != len(records[0]) for other in beside):
+            return _table(iter(records), name, "JSON", request)
+    if len(document) == 1 and isinstance(inner := next(iter(document.values())), dict) and not named:
+        return _document_table(inner, name, request, depth + 1)
+    if all(isinstance(value, dict) for value in document.values()):
+        return _table(iter([_keyed_rows(document, named)]), name, "JSON", request)
+    lists = [value for value in document.values() if isinstance(value, list)]
+    if not named and len(lists) == len(document) > max(map(len, lists)):
+        rows = [{"id": key, "outputs": value} for key, value in document.items()]
+        return _table(iter([rows]), name, "JSON", request)
+    if _is_one_record(document, request):
+        return _table(iter([[document]]), name, "JSON", request)
+    return named_arrays(document, name, "JSON", request)
+
+
+def _is_one_record(document: dict[str, Any], request: Request) -> bool:
+    """JSON Lines of a single line: a value a key, where arrays by name have a list."""
+    if not any(isinstance(value, list) for value in document.values()):
+        return True
+    recipe = request.recipe
+    for key, cell in document.items():
+        if isinstance(cell, list) and cell and (key in recipe.outputs or speaks_of_outputs(key)):
+            whole_row = recipe.form == "ranked" or (len(cell) == recipe.n_classes and recipe.form != "lone")
+            if whole_row and recipe.form != "confidence" and not isinstance(cell[0], list):
+                return True
+    single = [key for key, value in document.items() if not isinstance(value, list | dict | type(None))]
+    return any(role(key) in ("id", "label", "truth", "predicted") for key in single)
+
+
+def _with_ids(index: Any, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if not isinstance(index, list) or len(index) != len(rows):
+        return rows
+    return [{"index": key, **row} for key, row in zip(index, rows, strict=True)]
+
+
+def _keyed_rows(document: dict[str, dict[str, Any]], outer_named: bool) -> list[dict[str, Any]]:
+    """{column: {row: value}} or {row: {column: value}}: columns have telling names, or are the fewer."""
+    inner = list(dict.fromkeys(key for value in document.values() for key in value))
+    inner_named = any(role(key) or speaks_of_outputs(key) for key in inner[:100])
+    numbered = [all(key.isdecimal() for key in keys) for keys in (document, inner)]
+    if outer_named != inner_named:
+        by_column = outer_named
+    else:
+        by_column = numbered[1] if numbered[0] != numbered[1] else len(document) <= len(inner)
+    if by_column:
+        return _with_ids(inner, [{name: cells.get(key) for name, cells in document.items()} for key in inner])
+    return _with_ids(list(document), list(document.values()))

@@ -1,0 +1,137 @@
+"""Any source as a Table: a file, a folder of parts, standard input, a frame or arrays."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import polars as pl
+
+from abstain.errors import InputError, listing
+from abstain.io.formats import array_files
+from abstain.io.formats.arrays import named_arrays
+from abstain.io.formats.delimited import read_delimited
+from abstain.io.formats.excel import read_excel
+from abstain.io.formats.files import File, identified, local_file
+from abstain.io.formats.frames import read_arrow, read_frame, read_parquet
+from abstain.io.formats.json_text import is_json, read_json
+from abstain.io.formats.table import Request, Table
+from abstain.io.formats.text import Text
+from abstain.wording import count
+
+_TABLES: dict[str, Callable[[File, Request], Table]] = {
+    "parquet": read_parquet,
+    "arrow": read_arrow,
+    "excel": read_excel,
+}
+_ARRAYS: dict[str, tuple[str, Callable[[File, Request], Any]]] = {
+    "npy": ("NumPy", array_files.load_npy),
+    "npz": ("NumPy", array_files.load_npz),
+    "safetensors": ("safetensors", array_files.load_safetensors),
+    "torch": ("torch.save", array_files.load_torch),
+    "matlab": ("MATLAB", array_files.load_matlab),
+}
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def open_table(source: Any, request: Request) -> Table:
+    if is_path(source):
+        name = os.fsdecode(source)
+        return _folder(name, request) if os.path.isdir(name) else _file(name, request)
+    if isinstance(source, pl.LazyFrame) or hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__"):
+        return read_frame(source, request)
+    if isinstance(source, Mapping | list | tuple) or hasattr(source, "__array__"):
+        return named_arrays(source, "the arrays", "in memory", request)
+    raise InputError(
+        f"Cannot read a {type(source).__name__}. Give a path, a pandas or Polars frame, or a dict of arrays."
+    )
+
+
+def _file(name: str, request: Request) -> Table:
+    file, found = identified(local_file(name, request.cleanup), request.cleanup)
+    chosen = request.options.format or found
+    if chosen in _TABLES:
+        return _TABLES[chosen](file.unpacked(request.cleanup), request)
+    if chosen in _ARRAYS:
+        description, load = _ARRAYS[chosen]
+        return named_arrays(load(file.unpacked(request.cleanup), request), file.name, description, request)
+    text = Text(file, request)
+    if chosen == "json" or (request.options.format is None and is_json(text)):
+        return read_json(text, request)
+    return read_delimited(text, request)
+
+
+def parts_of(folder: Path) -> list[Path]:
+    """The data files of a folder in natural order, without markers such as _SUCCESS and .crc files."""
+
+    def order(path: Path) -> list[tuple[int, str]]:
+        return [(len(run) if run.isdecimal() else 0, run) for run in re.split(r"(\d+)", str(path))]
+
+    inside = [
+        path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.stat().st_size
+    ]
+    shown = [path for path in inside if not any(step.startswith((".", "_")) for step in path.parts)]
+    return [folder / path for path in sorted(shown, key=order)]
+
+
+def _folder(name: str, request: Request) -> Table:
+    parts = parts_of(Path(name))
+    if not parts:
+        raise InputError(f"The folder {name} holds no data files.")
+    if len(endings := {part.suffix.lower() for part in parts}) > 1:
+        raise InputError(
+            f"The folder {name} holds files of several kinds ({listing(sorted(endings))}). Name one file."
+        )
+
+    def with_partitions(frame: pl.DataFrame, part: Path) -> pl.DataFrame:
+        """Folders named key=value hold a column."""
+        pairs = [unquote(step).partition("=") for step in part.relative_to(name).parts[:-1]]
+        values = {key: None if "HIVE_DEFAULT" in value else value for key, sign, value in pairs if sign}
+        new = {key: value for key, value in values.items() if key not in frame.columns}
+        return frame.with_columns(pl.lit(value, pl.String).alias(key) for key, value in new.items())
+
+    while (first := _file(str(parts[0]), request)).head.is_empty() and len(parts) > 1:
+        parts = parts[1:]
+    head = with_partitions(first.head, parts[0])
+
+    def rest(numeric: Collection[str]) -> Iterator[pl.DataFrame]:
+        yield from (with_partitions(frame, parts[0]) for frame in first.rest(numeric))
+        for part in parts[1:]:
+            with ExitStack() as cleanup:
+                table = _file(str(part), replace(request, cleanup=cleanup))
+                for frame in table.batches(numeric):
+                    if frame.is_empty():
+                        continue
+                    frame = with_partitions(frame, part)
+                    if set(frame.columns) != set(head.columns) or table.declared != first.declared:
+                        raise InputError(
+                            f"The parts of {name} differ: {parts[0].name} has the columns "
+                            f"{listing(head.columns)} and {part.name} has {listing(frame.columns)}."
+                        )
+                    yield frame.select(pl.selectors.by_name(head.columns))
+
+    first.notes.insert(0, count(len(parts), "part"))
+    return replace(first, name=name, head=head, rest=rest, rows=None)
+
+
+def fingerprint(source: Any) -> str | None:
+    """A digest of the bytes of a file, a folder or a list of them. None for a pipe or data in memory."""
+    sources = source if isinstance(source, list | tuple) else [source]
+    if not sources or not all(
+        is_path(one) and (os.path.isfile(one) or os.path.isdir(one)) for one in sources
+    ):
+        return None
+    digest = hashlib.sha256()
+    for path in map(Path, sources):
+        for part in parts_of(path) if path.is_dir() else [path]:
+            with part.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()[:32]

@@ -1,0 +1,156 @@
+"""The one shape that every format is brought into."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from abstain.errors import InputError
+from abstain.io.cells import decimal_mark
+from abstain.io.limits import check_memory, check_width
+from abstain.io.names import positional_name
+from abstain.io.options import Options
+from abstain.io.recipe import Recipe
+from abstain.predictions import ClassName, Kind
+
+BATCH_CELLS = 1 << 22
+_MOST_BATCH_ROWS = 1 << 18
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a format needs to know to open a file.
+
+    Attributes:
+        cleanup: Closes files and removes temporary ones when the reading ends.
+        whole: Every row is wanted at once.
+        rows: Counts the rows of the companion file, which tell arrays and their axes apart.
+        outputs: False for a file of labels or features.
+    """
+
+    options: Options
+    recipe: Recipe
+    cleanup: ExitStack
+    whole: bool = True
+    rows: Callable[[], int | None] = lambda: None
+    outputs: bool = True
+
+
+@dataclass
+class Declared:
+    """What a file says about itself, beside its rows."""
+
+    kind: Kind | None = None
+    classes: tuple[ClassName, ...] | None = None
+    model_id: str | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
+    outputs: str | None = None
+    scores: dict[str, str] = field(default_factory=dict)
+    saved: dict[str, bool] | None = None
+    """For our own npz, whose labels are column indices: attributes to restore as they are."""
+    counts_from_one: bool = False
+    row_axis: int | None = None
+    tokens: bool = False
+    sheet: str | None = None
+
+
+@dataclass
+class Table:
+    """Rows under named columns. Structs are spread over columns named parent.child.
+
+    Attributes:
+        head: The first batch, in which text is still text.
+        rest: Gives the later batches. It may parse the columns that it is given as floats.
+        description: The format, in a few words.
+        notes: Short phrases on what was skipped or assumed.
+        rows: The number of rows, if it is known ahead.
+    """
+
+    name: str
+    description: str
+    head: pl.DataFrame
+    rest: Callable[[Collection[str]], Iterable[pl.DataFrame]] = lambda numeric: ()
+    headed: bool = True
+    decimal: str = "."
+    notes: list[str] = field(default_factory=list)
+    declared: Declared = field(default_factory=Declared)
+    rows: int | None = None
+    repeated: frozenset[str] = frozenset()
+    """Names that the header holds twice."""
+
+    def batches(self, numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        yield self.head
+        yield from self.rest(numeric)
+
+
+def batch_rows(cells_a_row: int) -> int:
+    return max(16, min(_MOST_BATCH_ROWS, BATCH_CELLS // max(cells_a_row, 1)))
+
+
+def concatenated(frames: Iterable[pl.DataFrame], name: str) -> pl.DataFrame:
+    """Batches as one frame. A column that is text in one of them becomes text in all."""
+    parts, size = [], 0
+    for frame in frames:
+        parts.append(frame)
+        size += int(frame.estimated_size())
+        check_memory(size, name)
+    if len(parts) == 1:
+        return parts[0]
+    with damage_reported(name, "one table"):
+        return pl.concat(parts, how="vertical_relaxed")
+
+
+def blank_rows(frame: pl.DataFrame) -> np.ndarray | None:
+    """A mask of the rows with nothing in them, or None if there are none."""
+    blank = np.ones(len(frame), dtype=bool)
+    for column in sorted(frame, key=lambda column: column.dtype == pl.String):
+        empty = (
+            column.is_null() | (column.str.strip_chars() == "")
+            if column.dtype == pl.String
+            else column.is_null()
+        )
+        blank &= empty.fill_null(True).to_numpy()
+        if not blank.any():
+            return None
+    return blank
+
+
+def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    blank = blank_rows(frame)
+    return frame if blank is None else frame.filter(~blank)
+
+
+def column_names(header: Sequence[object], name: str) -> tuple[list[str], frozenset[str]]:
+    """Tidy, distinct names, and those that were repeated."""
+    check_width(len(header), name)
+    tidy = [" ".join(str(cell).replace("\ufeff", "").split()) for cell in header]
+    tidy = [cell or positional_name(position) for position, cell in enumerate(tidy)]
+    counts = Counter(tidy)
+    names = [cell if counts[cell] == 1 else f"{cell} ({positional_name(j)})" for j, cell in enumerate(tidy)]
+    return names, frozenset(new for new, old in zip(names, tidy, strict=True) if new != old)
+
+
+def frame_decimal(frame: pl.DataFrame, options: Options) -> str:
+    """The decimal mark of the numbers that a frame holds as text."""
+    text = frame.head(50).select(pl.col(pl.String))
+    cells = (cell.strip() for row in text[:, :200].iter_rows() for cell in row if cell)
+    return options.decimal or decimal_mark(cells)
+
+
+@contextmanager
+def damage_reported(name: str, what: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file into one message."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        detail = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+        raise InputError(
+            f"Cannot read {name} as {what}: it is damaged, cut short or of another format ({detail}). "
+            "Save or copy it again, or name the format with --format."
+        ) from error

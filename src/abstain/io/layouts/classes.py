@@ -1,0 +1,226 @@
+"""Which class each column of outputs stands for. What is inferred is said; what is unclear is refused."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from abstain.errors import InputError, listing
+from abstain.io import names
+from abstain.io.formats.table import Declared
+from abstain.io.layouts.coding import Names, typed
+from abstain.io.layouts.layout import Layout
+from abstain.io.layouts.outputs import separates
+from abstain.io.layouts.recognise import rank_share
+from abstain.io.options import Options
+from abstain.io.recipe import Recipe
+from abstain.predictions import ClassName, class_text
+from abstain.predictions.classes import CONVENTIONAL_IGNORE, declared_classes, ignored_texts
+
+Classes = tuple[ClassName, ...] | None
+
+_NEGATIVE_AND_POSITIVE = [
+    ("0", "1"),
+    ("-1", "1"),
+    ("false", "true"),
+    ("no", "yes"),
+    ("n", "y"),
+    ("neg", "pos"),
+    ("negative", "positive"),
+]
+
+
+@dataclass
+class ClassNamer:
+    """Sees the first batch: its outputs, shape (..., n, C), its labels and its stated predictions."""
+
+    name: str
+    layout: Layout
+    options: Options
+    recipe: Recipe
+    declared: Declared
+    labels: Names | None
+    stated: Names | None
+
+    @property
+    def asked(self) -> Classes:
+        return None if self.options.classes is None else declared_classes(self.options.classes, None)
+
+    @property
+    def seen(self) -> set[str]:
+        ignore = self.options.ignore if self.options.ignore is not None else self.recipe.ignore
+        skipped = ignored_texts(ignore or ())
+        return {text for column in (self.labels, self.stated) if column for text in column.seen} - skipped
+
+    def of_matrix(self, values: np.ndarray, own: Sequence[str] | None) -> tuple[Classes, list[int] | None]:
+        """The classes, and the order to put the columns in. `own` has the names that the file gives them."""
+        count = values.shape[-1]
+        if self.recipe.n_classes not in (None, count):
+            raise InputError(
+                f"The policy was fitted on {self.recipe.n_classes:,} classes, but {self.name} has {count:,}"
+                + (f" ({listing(own)})" if own else "")
+                + ". Give it the same model's outputs, with a column for every class."
+            )
+        positions = [str(position) for position in range(count)]
+        own = None if own is None or list(own) == positions else list(own)
+        if (asked := self.asked) is not None:
+            return declared_classes(asked, count), _order(own, asked)
+        if self.recipe.classes is not None:
+            return self._as_the_policy(own, count)
+        if own is not None:
+            return self._named(own), None
+        return self._unnamed(values), None
+
+    def _as_the_policy(self, own: list[str] | None, count: int) -> tuple[Classes, list[int] | None]:
+        classes = declared_classes(self.recipe.classes, count)
+        if own is None:
+            if not self.layout.outputs.remembered and list(map(class_text, classes)) != list(
+                map(str, range(count))
+            ):
+                self.layout.remarks.append(
+                    "The file names no classes, so they were taken in the policy's order."
+                )
+            return classes, None
+        order = _order(own, classes)
+        if order is None and not (
+            self._counted_from_one(own) and not any(class_text(c).isdecimal() for c in classes)
+        ):
+            raise InputError(
+                f"The policy knows the classes {listing(classes)}, but {self.name} has {listing(own)}. Use "
+                "the same names, or give each column's class with --classes."
+            )
+        return classes, order
+
+    def _counted_from_one(self, own: Sequence[str]) -> bool:
+        return list(own) == [str(position + 1) for position in range(len(own))]
+
+    def _named(self, own: list[str]) -> Classes:
+        if self._counted_from_one(own) and str(len(own)) not in self.seen:
+            policy_counts_from_zero = self.recipe.n_classes is not None
+            if policy_counts_from_zero or "0" in self.seen:
+                self.layout.remarks.append(
+                    "The columns count from 1 and the classes from 0, so the first column is class 0."
+                )
+                return None
+        if self.recipe.n_classes is not None:
+            self.layout.remarks.append(
+                "The policy names no classes, so they were taken in this file's order."
+            )
+        return declared_classes(typed(own), len(own))
+
+    def _unnamed(self, values: np.ndarray) -> Classes:
+        count = values.shape[-1]
+        numbered = [found for column in (self.labels, self.stated) if column and (found := column.numbered())]
+        if numbered and max(max(found) for found in numbered) < count:
+            by_column = {column: name for found in numbered for column, name in found.items()}
+            return declared_classes(typed([by_column.get(j, f"class {j + 1}") for j in range(count)]), count)
+        from_one = {str(position + 1) for position in range(count)}
+        if self.declared.counts_from_one and str(count) in self.seen and self.seen <= from_one:
+            self.layout.remarks.append(
+                f"The labels count from 1, as MATLAB's do, so the classes are 1 to {count}."
+            )
+            return tuple(range(1, count + 1))
+        if (
+            self.stated is None
+            or self.stated.seen <= {str(position) for position in range(count)}
+            or values.ndim > 2
+        ):
+            return None
+        valid = ~np.isnan(values).any(axis=1)
+        pairs = np.unique(values[valid].argmax(axis=1) * len(self.stated.texts) + self.stated.codes[valid])
+        found = [self.stated.texts[code] for code in pairs % len(self.stated.texts)]
+        if (pairs // len(self.stated.texts)).tolist() != list(range(count)) or len(set(found) - {""}) < count:
+            return None
+        self.layout.remarks.append(
+            "Each column was named after the stated prediction of the rows where it is largest."
+        )
+        return declared_classes(typed(found), count)
+
+    def of_lone(self, values: np.ndarray) -> Classes:
+        """The two classes, with the one that the column speaks of second."""
+        if self.recipe.n_classes not in (None, 2):
+            raise InputError(
+                f"The policy was fitted on {self.recipe.n_classes:,} classes, but {self.name} has one "
+                "column of outputs, which serves two. Give it the same model's outputs, with a column for "
+                "every class."
+            )
+        fixed = self.asked or self.recipe.classes or self.declared.classes
+        if fixed is None and self.recipe.n_classes and self.layout.outputs.remembered:
+            return None
+        pair = self._pair() if fixed is None else [class_text(name) for name in declared_classes(fixed, 2)]
+        settled = self.asked is not None or self.layout.outputs.remembered
+        positive = self._asked_positive(pair) or (None if settled else self._named_positive(pair))
+        if positive is None and fixed is None:
+            positive = self._likely_positive(pair, values)
+        if fixed is not None:
+            return tuple(fixed)[:: -1 if positive == pair[0] else 1]
+        ordered = [*(text for text in pair if text != positive), str(positive)]
+        return None if ordered == ["0", "1"] else tuple(typed(ordered))
+
+    def _pair(self) -> list[str]:
+        seen = self.seen
+        if self.options.ignore is None and seen != {"-1", "1"}:
+            seen = seen - set(CONVENTIONAL_IGNORE)
+        spellings = {names.folded(text).rstrip("."): text for text in sorted(seen)}
+        seen = set(spellings.values()) if len(spellings) == 2 else seen
+        for flags in (["0", "1"], ["False", "True"]):
+            if seen <= set(flags):
+                return flags
+        if seen <= {"0", "1", "False", "True"}:
+            return ["0", "1"]
+        if len(seen) != 2:
+            raise InputError(
+                f"{self.name} has one column of outputs, {self.layout.outputs.columns[0]!r}, which serves "
+                f"two classes, but the labels and predictions hold {listing(sorted(seen))}. Name the two "
+                "with --classes, the column's own last; if it is a confidence, pass --confidence and "
+                "--predicted."
+            )
+        return sorted(seen)
+
+    def _asked_positive(self, pair: list[str]) -> str | None:
+        if self.options.positive is None:
+            return None
+        if (found := names.Spellings(pair).find(self.options.positive)) is None:
+            raise InputError(f"--positive is {self.options.positive!r}, but the classes are {listing(pair)}.")
+        return found
+
+    def _named_positive(self, pair: list[str]) -> str | None:
+        """The class in a name such as p_wren. Where both fit, as spam and not spam do, the longer."""
+        title = self.layout.outputs.columns[0]
+        if names.is_positional(title) or title.startswith("arr_") or title == "0" or "-1" in pair:
+            return None
+        spaced = f" {' '.join(names.words(title))} "
+        found = [text for text in pair if names.words(text) and f" {' '.join(names.words(text))} " in spaced]
+        return max((text for text in found if text.lower() != "y"), key=len, default=None)
+
+    def _likely_positive(self, pair: list[str], values: np.ndarray) -> str:
+        if self.stated is not None and self.stated.seen == set(pair):
+            texts = self.stated.values()[self.stated.codes]
+            if separates(values, texts):
+                return str(texts[np.nanargmax(np.where(texts == "", np.nan, values))])
+        for negative, positive in _NEGATIVE_AND_POSITIVE:
+            if {text.lower() for text in pair} == {negative, positive}:
+                return next(text for text in pair if text.lower() == positive)
+        if self.labels is not None:
+            texts = self.labels.values()[self.labels.codes]
+            share, sure = rank_share(np.where(np.isin(texts, pair), values, np.nan), texts == pair[1])
+            if sure:
+                positive = pair[share > 0.5]
+                self.layout.remarks.append(
+                    f"The column is higher on rows labelled {positive!r}, so it was taken as that class's "
+                    "(--positive)."
+                )
+                return positive
+        raise InputError(
+            f"Column {self.layout.outputs.columns[0]!r} of {self.name} speaks of one of {listing(pair)}, and "
+            "nothing says which. Name it with --positive."
+        )
+
+
+def _order(own: Sequence[str] | None, classes: Sequence[ClassName]) -> list[int] | None:
+    """For each class the column of that name, if the names are the same."""
+    spellings = names.Spellings(classes)
+    column = {spellings.find(text): position for position, text in enumerate(own or ())}
+    if column.keys() != set(spellings.known):
+        return None
+    return [column[text] for text in spellings.known]

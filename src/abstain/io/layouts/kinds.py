@@ -1,0 +1,158 @@
+"""Logits, log-probabilities or probabilities: decided once a file, and never against a policy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from abstain.errors import InputError
+from abstain.io import names
+from abstain.predictions import Kind
+from abstain.predictions.arrays import row_name
+from abstain.predictions.outputs import RANGE_SLACK, sum_slack
+
+KIND_WORDS = {
+    "logits": "logits",
+    "log_probabilities": "log-probabilities",
+    "probabilities": "probabilities",
+    "confidence": "predictions with a confidence",
+    "predicted": "predictions with scores",
+}
+_JUDGED_VALUES = 200_000
+_ENOUGH_ROWS = 16
+_TIGHT = 2e-3
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a spread of valid rows, shape (n, C), looks like."""
+
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Evidence":
+        flat = values.reshape(-1, values.shape[-1])
+        rows = flat[:: max(1, min(flat.size // _JUDGED_VALUES, len(flat) // 100))].astype(np.float64)
+        return cls(rows[np.isfinite(rows.max(axis=1))])
+
+    @property
+    def lone(self) -> bool:
+        return self.rows.shape[1] == 1
+
+    def share_proper(self, scale: float = 1.0, slack: float | None = None) -> float:
+        """The share of rows that are probabilities."""
+        return _share_proper(self.rows / scale, slack)
+
+    def share_log_proper(self, slack: float | None = None) -> float:
+        return _share_proper(np.exp(np.minimum(self.rows, 1.0)), slack)
+
+    @property
+    def signed(self) -> bool:
+        return bool(len(self.rows)) and bool((self.rows < -RANGE_SLACK).any())
+
+    @property
+    def in_percent(self) -> bool:
+        return self.share_proper(100.0) > 0.5 and self.share_proper() < 0.5
+
+
+def _share_proper(rows: np.ndarray, slack: float | None) -> float:
+    if not len(rows):
+        return 0.0
+    proper = ((rows >= -RANGE_SLACK) & (rows <= 1 + RANGE_SLACK)).all(axis=1)
+    if rows.shape[1] > 1:
+        with np.errstate(invalid="ignore", over="ignore"):
+            proper &= np.abs(rows.sum(axis=1) - 1) <= (slack or sum_slack(rows.shape[1]))
+    return float(proper.mean())
+
+
+def guessed_kind(evidence: Evidence, wording: str, name: str, ignored_sums: bool) -> Kind:
+    """The kind that the name and the values agree on. Rows that break it are reported later, by row."""
+    claimed, enough = names.named_kind(wording), len(evidence.rows) >= _ENOUGH_ROWS
+    if not len(evidence.rows) or (ignored_sums and not evidence.signed and claimed != "logits"):
+        return claimed or "probabilities"
+    proper = evidence.share_proper()
+    if claimed == "logits":
+        if proper == 1 and enough:
+            raise InputError(
+                f"The outputs of {name} are named {wording!r}, but look like probabilities. Say which they "
+                "are with --kind probabilities or --kind logits."
+            )
+        normalised = enough and not evidence.lone and evidence.share_log_proper() == 1
+        return "log_probabilities" if normalised else "logits"
+    if evidence.lone:
+        return _lone_kind(evidence, claimed, name)
+    if (
+        claimed == "log_probabilities"
+        or evidence.share_log_proper(None if enough or claimed else _TIGHT) == 1
+    ):
+        return "log_probabilities"
+    # Values that are never negative may be unnormalised or multi-label, so they never pass for logits.
+    return "probabilities" if claimed or proper > 0.5 or not evidence.signed else "logits"
+
+
+def _lone_kind(evidence: Evidence, claimed: Kind | None, name: str) -> Kind:
+    if claimed or evidence.share_proper() > 0.95:
+        return claimed or "probabilities"
+    if evidence.signed and evidence.rows.max() > RANGE_SLACK:
+        return "logits"
+    raise InputError(
+        f"The one column of outputs in {name} runs from {evidence.rows.min():.6g} to "
+        f"{evidence.rows.max():.6g}. Say what it holds with --kind logits, --kind log-probabilities or "
+        "--percent."
+    )
+
+
+def plainly_other_kind(evidence: Evidence, wording: str, expected: Kind, remembered: bool) -> Kind | None:
+    """The kind of rows that cannot be what a policy expects. A few logits may look like anything."""
+    claimed, rows = names.named_kind(wording), len(evidence.rows)
+    if expected == "probabilities":
+        if claimed in ("logits", "log_probabilities") and not remembered:
+            return claimed
+        return "logits" if evidence.signed and evidence.share_proper() < 0.5 else None
+    if evidence.lone:
+        named = claimed == "probabilities" and not remembered and not evidence.signed
+        return (
+            "probabilities" if named or (rows >= 2 * _ENOUGH_ROWS and evidence.share_proper() == 1) else None
+        )
+    trusted = remembered or claimed == expected
+    slack = None if rows >= _ENOUGH_ROWS or claimed == "probabilities" else _TIGHT
+    if (
+        rows >= (3 if trusted else 1)
+        and max(evidence.share_proper(1.0, slack), evidence.share_proper(100.0, _TIGHT) * (rows >= 3)) > 0.9
+    ):
+        return "probabilities"
+    return (
+        "logits" if expected == "log_probabilities" and rows and evidence.share_log_proper() < 0.5 else None
+    )
+
+
+def other_kind_error(name: str, found: Kind, expected: Kind) -> InputError:
+    return InputError(
+        f"The policy was fitted on {KIND_WORDS[expected]}, but {name} holds {KIND_WORDS[found]}. Give it the "
+        "same kind of output, or fit a policy on this kind. If the file was misjudged, pass --kind "
+        f"{expected.replace('_', '-')}."
+    )
+
+
+def improper_row_error(values: np.ndarray, kind: Kind, name: str, first_row: int) -> InputError | None:
+    """The message for the first row that is no probability vector, with every flag that might settle it."""
+    for member in values if values.ndim == 3 else [values]:
+        with np.errstate(invalid="ignore", over="ignore"):
+            shares = np.exp(member, dtype=np.float64) if kind == "log_probabilities" else member
+            sums = shares.sum(axis=1, dtype=np.float64)
+            outside = ((shares < -RANGE_SLACK) | (shares > 1 + RANGE_SLACK)).any(axis=1)
+            bad = (outside | (np.abs(sums - 1) > sum_slack(member.shape[1]))) & ~np.isnan(sums)
+        if not bad.any():
+            continue
+        row = int(bad.argmax())
+        message = (
+            f"{'Exponentiated log-probabilities' if kind == 'log_probabilities' else 'Probabilities'} must "
+            f"lie between 0 and 1 and sum to 1, but {row_name(first_row + row)} of {name} sums to "
+            f"{sums[row]:.6g} and runs from {shares[row].min():.6g} to {shares[row].max():.6g}; "
+            f"{int(bad.sum()):,} of {len(bad):,} rows are like it. If these are logits, pass --kind logits. "
+        )
+        if not outside.any():
+            message += (
+                "If they are multi-label outputs, take one finding as a two-class task with --finding. "
+            )
+        return InputError(message + "To divide each row by its sum, pass --normalize.")
+    return None

@@ -1,0 +1,59 @@
+"""What each column of a table means."""
+
+from dataclasses import dataclass, field
+
+from abstain.io.recipe import Form
+
+
+@dataclass
+class Outputs:
+    """Where the classifier's outputs are.
+
+    Attributes:
+        columns: The values: one a class, one of vectors, one of numbers, or one a rank.
+        classes: The class that each column names, if they name any.
+        wording: What the names say beside the classes, such as prob_*.
+        ranked_classes: For the ranked form, the columns that list the classes of those values.
+        predicted: The column of predictions that a confidence belongs to.
+        remembered: The columns are those that the policy was fitted on, in its order.
+    """
+
+    form: Form
+    columns: list[str]
+    classes: list[str] | None = None
+    wording: str = ""
+    ranked_classes: list[str] = field(default_factory=list)
+    predicted: str | None = None
+    remembered: bool = False
+
+
+@dataclass
+class Layout:
+    """Column names by meaning. `labels` has several for one-hot or multi-label columns.
+
+    Attributes:
+        scores: The column of each named score.
+        guessed_labels: The labels were found by a name that some tools give the prediction.
+        remarks: Sentences for the account.
+    """
+
+    outputs: Outputs
+    predicted: str | None = None
+    labels: list[str] = field(default_factory=list)
+    id: str | None = None
+    groups: str | None = None
+    units: str | None = None
+    features: list[str] = field(default_factory=list)
+    scores: dict[str, str] = field(default_factory=dict)
+    unused: list[str] = field(default_factory=list)
+    guessed_labels: bool = False
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def numeric(self) -> set[str]:
+        """The columns that are only ever needed as floats."""
+        flat = self.outputs.form != "vector" and not (
+            self.outputs.form == "ranked" and len(self.outputs.columns) == 1
+        )
+        features = self.features if len(self.features) > 1 else []
+        return {*(self.outputs.columns if flat else ()), *features, *self.scores.values()}

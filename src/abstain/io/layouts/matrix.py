@@ -1,0 +1,281 @@
+"""Finds outputs with several values a row: class columns, vectors in cells, and ranked classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from abstain.errors import InputError, listing
+from abstain.io import cells, names
+from abstain.io.layouts.columns import Column
+from abstain.io.layouts.families import Unwrapped, families, parallel_parts, stacked, summing_to_one, unwrap
+from abstain.io.layouts.layout import Outputs
+from abstain.predictions import Kind
+from abstain.predictions.outputs import to_probabilities
+
+
+@dataclass
+class Candidate:
+    """Outputs, with a sample of their values, shape (n, C), and the signs that they are the outputs."""
+
+    outputs: Outputs
+    values: np.ndarray
+    matched: bool = False
+    sums_to_one: bool = False
+
+    @property
+    def worded(self) -> bool:
+        return names.speaks_of_outputs(self.outputs.wording)
+
+    @property
+    def kind(self) -> Kind | None:
+        return "probabilities" if self.sums_to_one else names.named_kind(self.outputs.wording)
+
+
+def class_columns(columns: Sequence[Column], known: names.Spellings, sums_to_one: bool = False) -> Candidate:
+    """These columns as one a class. Numbered ones are put in the order of their numbers."""
+    titles = [column.name for column in columns]
+    if any(map(names.is_positional, titles)):
+        wording = next((title for title in titles if not names.is_positional(title)), "")
+        return Candidate(Outputs("columns", titles, None, wording), stacked(columns), False, sums_to_one)
+    found = unwrap(titles, known)
+    order = sorted(range(len(titles)), key=lambda j: int(found.classes[j]) if found.numbered else 0)
+    outputs = Outputs("columns", [titles[j] for j in order], [found.classes[j] for j in order], found.wrapper)
+    return Candidate(outputs, stacked(columns)[:, order], _is_matched(found, known), sums_to_one)
+
+
+def _is_matched(found: Unwrapped, known: names.Spellings) -> bool:
+    return 2 * found.matched >= min(len(found.classes), len(known.known)) and found.matched > 0
+
+
+def vector_column(column: Column, others: Sequence[Column]) -> Candidate:
+    """A column of vectors, with the column that lists their classes if there is one."""
+    lists = cells.split_cells(column.sample.head(100))
+    lengths = lists.list.len()
+    try:
+        values = column.vectors
+    except InputError:
+        values = np.empty((0, 1))
+    with np.errstate(invalid="ignore"):
+        sums = bool(len(values)) and np.mean(np.abs(values.sum(axis=1) - 1) < 0.02) > 0.9
+        descending = not (np.diff(values, axis=1) > 0).any()
+    listed = [
+        other.name
+        for other in others
+        if other.holds == "lists"
+        and other is not column
+        and other.role not in ("truth", "features")
+        and cells.split_cells(other.sample.head(100)).list.len().equals(lengths)
+        and _lists_classes(other, descending)
+    ]
+    outputs = Outputs("ranked" if listed else "vector", [column.name], None, column.name, listed)
+    return Candidate(outputs, values, False, sums)
+
+
+def _item_numbers(column: Column) -> np.ndarray | None:
+    items = column.items
+    while cells.is_list(items):
+        items = cells.split_cells(items).explode().drop_nulls()
+    if not cells.is_text(items):
+        return items.cast(pl.Float64).to_numpy() if items.dtype.is_numeric() else None
+    parsed, failed = cells.parse_numbers(items, ".")
+    return None if 2 * failed.sum() > len(items) else parsed.to_numpy()
+
+
+def _is_fractional(column: Column) -> bool:
+    values = _item_numbers(column)
+    return values is not None and bool((values[np.isfinite(values)] % 1 != 0).any())
+
+
+def _lists_classes(column: Column, descending: bool) -> bool:
+    """Each class once a row. Numbers could as well be one-hot labels, unless the values are sorted."""
+    lists = cells.split_cells(column.sample.head(100))
+    if cells.is_list(column.items) or not lists.list.n_unique().equals(lists.list.len()):
+        return False
+    sibling = "." in column.name
+    return _item_numbers(column) is None or (not _is_fractional(column) and (descending or sibling))
+
+
+def _vectors(columns: Sequence[Column]) -> list[Candidate]:
+    lists = [c for c in columns if c.holds == "lists" and c.role not in ("features", "truth")]
+    numeric = [column for column in lists if _item_numbers(column) is not None]
+    fractional = [column for column in numeric if _is_fractional(column)]
+    worded = [c for c in numeric if names.speaks_of_outputs(c.name) and (c in fractional or not fractional)]
+    alone = numeric if len(columns) == 1 else []
+    return [vector_column(column, columns) for column in worded or fractional or alone]
+
+
+def ranked_columns(columns: Sequence[Column], known: names.Spellings) -> Candidate | None:
+    """prob_0, prob_1 beside index_0, index_1, where the number is the rank."""
+    numbered: dict[tuple[str, ...], dict[tuple[int, ...], Column]] = {}
+    for column in columns:
+        words = names.words(column.name)
+        ranks = tuple(int(word) for word in words if word.isdecimal() and len(word) < 9)
+        if len(ranks) == 1 and not names.is_positional(column.name):
+            numbered.setdefault(tuple(word for word in words if not word.isdecimal()), {})[ranks] = column
+    groups = {
+        stem: [group[rank] for rank in sorted(group)] for stem, group in numbered.items() if len(group) > 1
+    }
+    for stem, values in groups.items():
+        if not any(column.holds == "fractions" for column in values) or (np.diff(stacked(values)) > 0).any():
+            continue
+        listed = [
+            group
+            for other, group in groups.items()
+            if numbered[other].keys() == numbered[stem].keys()
+            and all(column.names_classes for column in group)
+            and not (group[0].texts == group[1].texts).any()
+            and "true" not in other
+        ]
+        if listed:
+            best = max(listed, key=lambda group: class_merit(group[0], known))
+            outputs = Outputs(
+                "ranked", [c.name for c in values], None, " ".join(stem), [c.name for c in best]
+            )
+            return Candidate(outputs, stacked(values), matched=True)
+    return None
+
+
+def class_merit(column: Column, known: names.Spellings) -> tuple[bool, bool]:
+    """Of an index and a name for one class, the one that the labels use, or else the name."""
+    texts = column.items.cast(pl.String).head(50).to_list() if column.holds == "lists" else column.texts[:50]
+    return any(known.find(text) for text in texts if text), not all(text.isdecimal() for text in texts)
+
+
+def _pool(columns: Sequence[Column], known: names.Spellings) -> list[Column]:
+    """The columns that could be a class's. Whole numbers under a telling name are something else."""
+    return [
+        column
+        for column in columns
+        if column.holds == "fractions"
+        or (column.holds in ("whole numbers", "nothing") and column.role is None)
+        or (
+            column.numeric
+            and known.find(column.name) is not None
+            and column.name.lower() not in ("label", "id")
+        )
+    ]
+
+
+def likely_outputs(columns: Sequence[Column], known: names.Spellings) -> list[Candidate]:
+    """Every set of outputs for which there is a good sign: a word, the classes' names, or sums of 1."""
+    found = _vectors(columns)
+    if ranked := ranked_columns(columns, known):
+        return [ranked]
+    pool = _pool(columns, known)
+    while chosen := summing_to_one(pool, [*_signed_sets(pool, known), *families(pool).values()]):
+        found.append(class_columns(chosen, known, sums_to_one=True))
+        pool = [column for column in pool if column not in set(chosen)]
+    used: set[Column] = set()
+    for group in _signed_sets(pool, known):
+        if not used & set(group):
+            used.update(group)
+            found += [class_columns(part, known) for part in parallel_parts(group, known)]
+    return found
+
+
+def _signed_sets(pool: Sequence[Column], known: names.Spellings) -> list[list[Column]]:
+    sets = []
+    for pattern, family in families(pool).items():
+        named = unwrap([column.name for column in family], known)
+        summary = [
+            names.only_output_words(c.name) and text not in known.known
+            for c, text in zip(family, named.classes, strict=True)
+        ]
+        group = [column for column, is_summary in zip(family, summary, strict=True) if not is_summary]
+        if len(group) < 2:
+            continue
+        named = named if len(group) == len(family) else unwrap([column.name for column in group], known)
+        fractions = any(column.holds == "fractions" for column in group)
+        # Features end in "score" too, as credit_score does.
+        worded = names.named_kind(pattern) or (names.speaks_of_outputs(pattern) and pattern.endswith("*"))
+        wordless = _is_matched(named, known) and not named.numbered and fractions
+        if wordless or (worded and (fractions or not any(c.holds == "fractions" for c in pool))):
+            sets.append(group)
+    numbered = [column for column in pool if column.name.removeprefix("-").removesuffix(".0").isdecimal()]
+    bare = [c for c in pool if known.find(c.name) is not None and (c.holds == "fractions" or c.role is None)]
+    if len(numbered) > 1:
+        sets.append(numbered)
+    elif len(bare) > 1 and any(column.holds == "fractions" for column in bare):
+        sets.append(_with_rare_classes(bare, pool))
+    return sorted(sets, key=lambda group: -len(group))
+
+
+def _with_rare_classes(bare: list[Column], pool: Sequence[Column]) -> list[Column]:
+    """A class may have no label in these rows. Its column is a neighbour that is signed like the others."""
+    chosen = set(bare)
+    lowest = np.nanmin(stacked(bare), initial=0)
+    for step, edge in ((1, bare[0].position), (-1, bare[-1].position)):
+        for column in pool[::step]:
+            if (column.position - edge) * step <= 0 or column in chosen:
+                continue
+            between = bare[0].position < column.position < bare[-1].position
+            neighbour = any(other.position == column.position - step for other in chosen)
+            alike = (
+                np.nanmin(column.values, initial=0) < 0
+                if lowest < 0
+                else np.nanmax(column.values, initial=0) <= 1
+            )
+            plain = not names.only_output_words(column.name) and column.holds == "fractions"
+            if plain and (between or neighbour) and alike and not _mostly_wins(column, bare):
+                chosen.add(column)
+    return [column for column in pool if column in chosen]
+
+
+def _mostly_wins(column: Column, classes: list[Column]) -> bool:
+    """A column that would often be predicted but is never a label is no class."""
+    wins = column.values > stacked(classes).max(axis=1)
+    return len(wins) >= 20 and bool(wins.mean() > 0.2)
+
+
+def remaining_columns(
+    columns: Sequence[Column], known: names.Spellings, classes: int | None
+) -> Candidate | None:
+    """With no other sign: every column of fractions, and whole numbers that lie among them."""
+    pool = [column for column in _pool(columns, known) if not names.only_output_words(column.name)]
+    numeric = [column for column in pool if column.numeric]
+    fractions = [column for column in pool if column.holds == "fractions"]
+    if len(numeric) == classes != len(fractions):
+        return class_columns(numeric, known)
+    if not fractions:
+        return None
+    family = next((g for g in families(pool).values() if unwrap([c.name for c in g], known).numbered), [])
+    if family and len(set(fractions) - set(family)) < len(family) and set(family) & set(fractions):
+        return class_columns(family, known)
+    inside = range(fractions[0].position, fractions[-1].position + 1)
+    unnamed = names.is_positional(fractions[0].name)
+    chosen = [
+        c
+        for c in pool
+        if c in set(fractions)
+        or (
+            unnamed
+            and c.numeric
+            and (c.position in inside or (np.nanmin(c.values) < -1 and len(c.values) < 20))
+        )
+    ]
+    return class_columns(chosen, known) if len(chosen) > 1 else None
+
+
+def best_of(found: Sequence[Candidate], kind: str | None, name: str) -> Candidate:
+    """One of several. Logits beside their own softmax are preferred, since they say more."""
+    for merit in (
+        lambda candidate: candidate.worded or candidate.matched,
+        lambda candidate: candidate.kind == kind is not None,
+        lambda candidate: candidate.kind is not None,
+    ):
+        found = [candidate for candidate in found if merit(candidate)] or found
+    by_kind = {candidate.kind == "probabilities": candidate for candidate in found}
+    if len(found) == len(by_kind) == 2:
+        logits, shares = by_kind[False], by_kind[True]
+        rows = min(len(logits.values), len(shares.values))
+        if logits.values.shape[1] == shares.values.shape[1]:
+            one = logits.values.shape[1] == 1
+            full = np.pad(logits.values[:rows], ((0, 0), (int(one), 0)))
+            gaps = np.abs(to_probabilities(full, "logits")[:, int(one) :] - shares.values[:rows])
+            return shares if (gaps > 0.01).any() else logits
+    if len(found) > 1:
+        sets = "; ".join(listing(candidate.outputs.columns, 3) for candidate in found[:4])
+        raise InputError(f"{name} holds several sets of outputs: {sets}. Choose one with --class-columns.")
+    return found[0]

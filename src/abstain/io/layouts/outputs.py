@@ -1,0 +1,326 @@
+"""Finds the outputs: as the flags say, as the policy remembers, or by the best sign."""
+
+import numpy as np
+
+from abstain.errors import InputError, listing, warn
+from abstain.io import names
+from abstain.io.layouts import matrix
+from abstain.io.layouts.columns import Column, Columns
+from abstain.io.layouts.families import unwrap
+from abstain.io.layouts.layout import Outputs
+from abstain.io.layouts.matrix import Candidate
+from abstain.io.options import NO_COLUMN, Options
+from abstain.io.recipe import Recipe
+
+_ENOUGH_ROWS = 20
+_BLACK_BOX = ("confidence", "predicted")
+_NO_CLASSES = {"-1", "-100", "na", "?"}
+
+
+class OutputFinder:
+    """`known` has every name that is, or may be, a class. `stated` is the column that --predicted names."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        options: Options,
+        recipe: Recipe,
+        known: names.Spellings,
+        stated: Column | None,
+        scored: bool,
+    ) -> None:
+        self.columns, self.options, self.recipe, self.known = columns, options, recipe, known
+        self.stated, self.scored = stated, scored
+        self.name = columns.table.name
+        self.kind = options.kind or columns.table.declared.kind or recipe.kind
+
+    def find(self) -> Outputs:
+        outputs = self._asked() or self._declared() or self._remembered() or self._guessed()
+        if len(outputs.ranked_classes) > len(outputs.columns):
+            listed = [self.columns.all[name] for name in outputs.ranked_classes]
+            outputs.ranked_classes = [max(listed, key=lambda c: matrix.class_merit(c, self.known)).name]
+        return outputs
+
+    def _asked(self) -> Outputs | None:
+        if self.options.confidence not in (None, NO_COLUMN):
+            if self.options.class_columns:
+                raise InputError("Give --confidence or --class-columns, not both.")
+            return self._with_confidence(self.columns.named(str(self.options.confidence), "--confidence"))
+        if not self.options.class_columns:
+            return None
+        chosen = self.columns.matching(self.options.class_columns, "--class-columns")
+        if not chosen:
+            raise InputError("--class-columns names no column. Write a run from first to last, as p0..p9.")
+        if len(chosen) > 1:
+            return matrix.class_columns(chosen, self.known).outputs
+        if chosen[0].holds == "lists":
+            return matrix.vector_column(chosen[0], list(self.columns)).outputs
+        return self._with_confidence(chosen[0]) if self.kind == "confidence" else _lone(chosen[0])
+
+    def _declared(self) -> Outputs | None:
+        key = self.columns.table.declared.outputs
+        if key is None:
+            return None
+        if key in _BLACK_BOX:
+            predicted = self.columns.named("predicted", "The saved predictions").name
+            return Outputs(
+                "confidence" if key == "confidence" else "predicted",
+                [key][: key == "confidence"],
+                predicted=predicted,
+            )
+        return Outputs("vector", [key], wording=key)
+
+    def _remembered(self) -> Outputs | None:
+        recipe, table = self.recipe, self.columns.table
+        if recipe.form is None or self.options.kind not in (None, recipe.kind):
+            return None
+        if (None if table.headed else table.head.width) != recipe.width:
+            return None
+        needs_prediction = recipe.form in _BLACK_BOX and self.stated is None
+        wanted = [
+            *recipe.outputs,
+            *recipe.ranked_classes,
+            *([recipe.predicted or ""] if needs_prediction else []),
+        ]
+        found = [
+            column for column in map(self.columns.find, wanted) if column and column.name in self.columns
+        ]
+        if len(set(found)) < len(wanted) or len(recipe.outputs) < (recipe.form != "predicted"):
+            return None
+        chosen = found[: len(recipe.outputs)]
+        in_cells = recipe.form == "vector" or (recipe.form == "ranked" and len(chosen) == 1)
+        if any(c.holds not in ("nothing", "text") and (c.holds == "lists") != in_cells for c in chosen):
+            return None
+        titles = [column.name for column in chosen]
+        if recipe.form == "columns":
+            wording = unwrap(titles, names.Spellings(recipe.classes or ())).wrapper
+            self._refuse_new_classes(chosen, wording)
+        else:
+            wording = " ".join(titles[:1])
+        ranked = [column.name for column in found[len(chosen) :][: len(recipe.ranked_classes)]]
+        predicted = (self.stated or found[-1]).name if recipe.form in _BLACK_BOX else None
+        return Outputs(recipe.form, titles, None, wording, ranked, predicted, remembered=True)
+
+    def _refuse_new_classes(self, chosen: list[Column], wrapper: str) -> None:
+        """Logits have no sum that would show a class which the policy never saw."""
+        before = names.Spellings([*self.recipe.unused, *self.recipe.features, *self.recipe.scores])
+        start, _, end = wrapper.casefold().partition("*")
+        old = set(chosen)
+        new = [c for c in self.columns if c.numeric and c not in old and before.find(c.name) is None]
+        new = [c for c in new if c.role is None and not names.only_output_words(c.name)]
+        if start or end:
+            classes = [
+                c for c in new if c.name.casefold().startswith(start) and c.name.casefold().endswith(end)
+            ]
+        elif all(column.name.isdecimal() for column in chosen):
+            classes = [column for column in new if column.name.isdecimal()]
+        elif self.recipe.kind == "probabilities":
+            return
+        else:
+            fractions = [column for column in new if column.holds == "fractions"]
+            classes = [column for column in fractions if np.nanmin(column.values) < 0]
+            if fractions and not classes:
+                warn(
+                    f"The new column {listing(c.name for c in fractions)} of {self.name} was taken as no "
+                    "class."
+                )
+        if classes:
+            raise InputError(
+                f"The policy was fitted on {len(chosen):,} classes, but {self.name} also has "
+                f"{listing(column.name for column in classes)}. Give it the same model's outputs; if that is "
+                "no class, name the classes' columns with --class-columns."
+            )
+
+    def _guessed(self) -> Outputs:
+        free = list(self.columns)
+        if self.kind == "predicted" and (stated := self._prediction(True)):
+            return Outputs("predicted", [], predicted=stated.name)
+        likely = matrix.likely_outputs(free, self.known)
+        several = {name for candidate in likely for name in candidate.outputs.columns}
+        single = self._single([column for column in free if column.name not in several])
+        if single is not None and single.form == "confidence":
+            # The columns of features can look like classes; the model's own agree with its confidence.
+            likely = [] if self.kind == "confidence" else [c for c in likely if self._is_behind(c, single)]
+        elif single is not None:
+            likely = [
+                candidate
+                for candidate in likely
+                if candidate.worded or candidate.matched or candidate.sums_to_one
+            ]
+        if likely:
+            return matrix.best_of(likely, self.kind, self.name).outputs
+        if single is not None:
+            return single
+        count = self.recipe.n_classes or (self.options.kind and sum(c.numeric and not c.role for c in free))
+        if self.kind not in _BLACK_BOX and (
+            rest := matrix.remaining_columns(free, self.known, count or None)
+        ):
+            return rest.outputs
+        if self.scored and (stated := self._prediction(True)):
+            return Outputs("predicted", [], predicted=stated.name)
+        fractions = [column for column in free if column.holds == "fractions"]
+        numeric = [column for column in free if column.numeric or column.holds == "nothing"]
+        alone = fractions or (numeric if self.kind and len(free) == 1 else [])
+        if len(alone) == 1 and not self._prediction(False) and names.is_vague(alone[0].name):
+            return self._one_number(alone[0])
+        raise self._nothing_found(fractions)
+
+    def _is_behind(self, candidate: Candidate, single: Outputs) -> bool:
+        confidence = self.columns.all[single.columns[0]].values[: len(candidate.values)]
+        with np.errstate(invalid="ignore"):
+            agrees = (np.abs(candidate.values - confidence[:, None]) < 0.01).any(axis=1)
+        sure_word = names.named_kind(candidate.outputs.wording) is not None
+        return (
+            (candidate.matched and candidate.worded)
+            or sure_word
+            or (len(agrees) > 0 and agrees.mean() > 0.9)
+            or (candidate.matched and not str((candidate.outputs.classes or "0")[0]).isdecimal())
+        )
+
+    def _single(self, free: list[Column]) -> Outputs | None:
+        """One worded column: a confidence, or the output for one of two classes."""
+        worded = [c for c in free if names.speaks_of_outputs(c.name) and self.options.confidence != NO_COLUMN]
+        # A tiny or saturated file may hold nothing but 0 and 1.
+        chosen = [c for c in worded if c.holds == "fractions"] or [
+            c for c in worded if c.holds in ("whole numbers", "nothing") and c.role != "predicted"
+        ]
+        confidences = [column for column in chosen if column.role == "confidence"]
+        if confidences and self.kind in (None, "confidence") and self._prediction(True):
+            chosen = confidences
+        plain = [c for c in chosen if names.only_output_words(c.name) or names.named_kind(c.name)]
+        chosen = plain or chosen
+        if not chosen or (not plain and sum(column.holds == "fractions" for column in free) > 2):
+            return None
+        candidates = [Candidate(_lone(column), column.values[:, None]) for column in chosen]
+        try:
+            column = self.columns.all[matrix.best_of(candidates, self.kind, self.name).outputs.columns[0]]
+            return self._one_number(column)
+        except InputError:
+            if matrix.likely_outputs(list(self.columns), self.known):
+                return None
+            raise
+
+    def _prediction(self, or_label: bool) -> Column | None:
+        """The stated prediction. With `or_label`, a column named label will do if nothing else is one."""
+        if self.stated is not None or self.options.predicted == NO_COLUMN:
+            return self.stated
+        able = [column for column in self.columns if column.names_classes or column.holds == "nothing"]
+        found = [column for column in able if column.role == "predicted"]
+        if not found and or_label:
+            found = [column for column in able if column.role == "label"]
+            found += [column for column in able if _is_class_index(column)]
+            if len(found) > 1 and not same_classes(found):
+                # Beside a column named label, one named y or class is the truth.
+                found = [column for column in found if names.words(column.name) == ("label",)]
+        if len(found) > 1 and not same_classes(found):
+            raise InputError(
+                f"{self.name} has several predictions: {listing(c.name for c in found)}. Choose with "
+                "--predicted."
+            )
+        return max(found, key=lambda column: matrix.class_merit(column, self.known), default=None)
+
+    def _with_confidence(self, column: Column) -> Outputs:
+        stated = self._prediction(True)
+        if stated is None:
+            raise InputError(
+                f"Column {column.name!r} of {self.name} is a confidence, but no column states the "
+                "prediction. Name it with --predicted. If the column is the probability of the second of "
+                "two classes, pass --kind probabilities."
+            )
+        return Outputs("confidence", [column.name], wording=column.name, predicted=stated.name)
+
+    def _one_number(self, column: Column) -> Outputs:
+        """Is it the confidence in the prediction, or the output for the second of two classes?"""
+        if self.options.kind or self.options.positive is not None or self.options.finding:
+            return self._with_confidence(column) if self.options.kind == "confidence" else _lone(column)
+        stated, label = self._prediction(False), self._prediction(True)
+        given = column.values[~np.isnan(column.values)]
+        half = 50 if len(given) and np.median(given) > 1 else 0.5
+        always_sure, enough = bool((given >= half).all()), len(given) >= _ENOUGH_ROWS
+        scale = names.named_kind(column.name)
+        if label is None:
+            if column.role == "confidence" or (not self.columns.table.headed and self._has_many_classes()):
+                return self._with_confidence(column)
+            return _lone(column)
+        truths = [
+            other for other in self.columns.all.values() if other.role == "truth" and other.names_classes
+        ]
+        classes = label.distinct.union(*(t.distinct for t in truths if t.distinct & label.distinct))
+        if len({names.folded(text) for text in classes} - _NO_CLASSES) > 2:
+            return self._with_confidence(column)
+        if scale in ("logits", "log_probabilities") or (given < 0).any():
+            return _lone(column)
+        divided = separates(column.values, label.texts)
+        if (
+            stated is None
+            and not truths
+            and not always_sure
+            and column.role != "confidence"
+            and self.kind != "confidence"
+        ):
+            return _lone(column)
+        if not enough and self.kind is not None and column.role != "confidence":
+            return self._with_confidence(column) if self.kind == "confidence" else _lone(column)
+        if (
+            divided
+            and (enough or not always_sure)
+            and (column.role != "confidence" or (not always_sure and enough))
+        ):
+            return _lone(column)
+        if always_sure or column.role == "confidence":
+            return self._with_confidence(column)
+        if len(label.distinct) < 2 or _nearly_divides(column.values, label.texts):
+            return _lone(column)
+        raise InputError(
+            f"Is column {column.name!r} of {self.name} the confidence in {label.name!r}, or the probability "
+            "of the second of two classes? Say which with --kind confidence or --kind probabilities."
+        )
+
+    def _has_many_classes(self) -> bool:
+        return any(c.names_classes and len(c.distinct) > 3 and not c.unique for c in self.columns)
+
+    def _nothing_found(self, fractions: list[Column]) -> InputError:
+        if not fractions:
+            return InputError(
+                f"{self.name} has no column of probabilities, logits or confidences among "
+                f"{listing(self.columns.all)}: hard predictions alone cannot be ranked. Export the model's "
+                "outputs, or name them with --class-columns or --confidence. For text, check --delimiter "
+                "and --decimal."
+            )
+        return InputError(
+            f"Cannot tell what {listing(column.name for column in fractions)} in {self.name} means. Name the "
+            "outputs with --class-columns, a confidence in the prediction with --confidence, or a score "
+            "that is higher when the prediction is more likely wrong with --score-column."
+        )
+
+
+def _lone(column: Column) -> Outputs:
+    return Outputs("lone", [column.name], wording=column.name)
+
+
+def _is_class_index(column: Column) -> bool:
+    """A column named index numbers the rows if it comes first or never repeats."""
+    numbers_rows = column.position == 0 or (column.unique and len(column.texts) >= _ENOUGH_ROWS)
+    return column.name.lower() == "index" and not numbers_rows
+
+
+def same_classes(columns: list[Column]) -> bool:
+    """Whether the columns say the same in other words, as an index and a name do."""
+    together = len(set(zip(*(column.texts for column in columns), strict=True)))
+    return all(len(set(column.texts)) == together for column in columns)
+
+
+def _sides(values: np.ndarray, texts: np.ndarray) -> list[np.ndarray]:
+    sides = [values[(texts == text) & ~np.isnan(values)] for text in sorted(set(texts) - {""})]
+    return sorted((side for side in sides if len(side)), key=np.median)
+
+
+def separates(values: np.ndarray, texts: np.ndarray) -> bool:
+    """Whether a threshold on the values gives these two classes."""
+    sides = _sides(values, texts)
+    return len(sides) == 2 and sides[0].max() <= sides[1].min() and sides[0].min() < sides[1].max()
+
+
+def _nearly_divides(values: np.ndarray, texts: np.ndarray) -> bool:
+    sides = _sides(values, texts)
+    return len(sides) == 2 and bool(np.quantile(sides[0], 0.95) <= np.quantile(sides[1], 0.05))

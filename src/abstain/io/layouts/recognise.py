@@ -1,0 +1,376 @@
+"""Gives every column its meaning. Flags come first, then the policy's memory, then names, then values."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from abstain.errors import InputError, listing, warn
+from abstain.io import names
+from abstain.io.layouts.columns import Column, Columns
+from abstain.io.layouts.families import families, stacked, unwrap
+from abstain.io.layouts.layout import Layout, Outputs
+from abstain.io.layouts.outputs import OutputFinder, same_classes, separates
+from abstain.io.options import NO_COLUMN, Options
+from abstain.io.recipe import Recipe
+from abstain.predictions import class_text
+from abstain.predictions.classes import CONVENTIONAL_IGNORE, ignored_texts
+
+_ENOUGH_ROWS = 20
+
+
+def recognise(
+    columns: Columns, options: Options, recipe: Recipe, label_values: Collection[str] | None
+) -> Layout:
+    """`label_values` are those of a labels file, if there is one; `options.labels` is then None."""
+    return _Recogniser(columns, options, recipe, label_values).layout()
+
+
+class _Recogniser:
+    def __init__(
+        self, columns: Columns, options: Options, recipe: Recipe, label_values: Collection[str] | None
+    ) -> None:
+        self.columns, self.options, self.recipe, self.label_values = columns, options, recipe, label_values
+        self.declared = columns.table.declared
+        given = options.classes if options.classes is not None else recipe.classes or self.declared.classes
+        self.classes = [class_text(name) for name in given] if given is not None else None
+        self.remarks: list[str] = []
+
+    def layout(self) -> Layout:
+        options, recipe = self.options, self.recipe
+        labels = None if options.labels in (None, NO_COLUMN) else self._labels_named(options.labels)
+        stated = self._column(options.predicted, None, "--predicted")
+        scores = self._scores()
+        features = self._features()
+        identifier = self._column(options.id, None, "--id")
+        groups = self._column(options.groups, recipe.groups, "--groups")
+        units = self._column(options.units, recipe.units, "--units")
+        known = self._known([*(labels or ()), *([stated] if stated else [])])
+        outputs = OutputFinder(self.columns, options, recipe, known, stated, bool(scores)).find()
+        used = [*outputs.columns, *outputs.ranked_classes, *filter(None, [outputs.predicted])]
+        self.columns.take(*(self.columns.all[name] for name in used))
+
+        layout = Layout(outputs, features=features, scores=scores, remarks=self.remarks)
+        remembered = self._remembered_labels(outputs) if labels is None else None
+        layout.predicted = outputs.predicted or _name(stated or self._stated(outputs))
+        if labels is None and options.labels is None and self.label_values is None:
+            labels = remembered or self._truth(layout, known)
+        layout.labels = self.columns.take(*labels or ())
+        layout.groups = _name(groups or self._by_role("groups", options.groups))
+        layout.units = _name(units or self._by_role("units", options.units))
+        layout.id = _name(identifier or self._identifier(outputs))
+        layout.unused = [column.name for column in self.columns if column.holds != "nothing"]
+        return layout
+
+    def _column(self, asked: str | None, remembered: str | None, flag: str) -> Column | None:
+        if asked == NO_COLUMN:
+            return None
+        if asked is not None:
+            column: Column | None = self.columns.named(asked, flag)
+        else:
+            column = self._recalled(remembered)
+        self.columns.take(*filter(None, [column]))
+        return column
+
+    def _recalled(self, name: str | None) -> Column | None:
+        """A column without a name is the same one only in a table of the same width."""
+        if name is None or (
+            names.is_positional(name) and self.recipe.width not in (None, len(self.columns.all))
+        ):
+            return None
+        column = self.columns.find(name)
+        return column if column is not None and column.name in self.columns else None
+
+    def _labels_named(self, asked: str) -> list[Column]:
+        labels = self.columns.matching([asked], "--labels is neither a file nor a column")
+        self.columns.take(*labels)
+        return labels
+
+    def _remembered_labels(self, outputs: Outputs) -> list[Column]:
+        found = [column for column in map(self._recalled, self.recipe.labels) if column is not None]
+        positional = any(names.is_positional(column.name) for column in found)
+        if len(found) < len(self.recipe.labels) or (positional and not outputs.remembered):
+            return []
+        self.columns.take(*found)
+        return found
+
+    def _scores(self) -> dict[str, str]:
+        scores = dict(self.declared.scores)
+        for name in (*self.recipe.scores, *self.recipe.score_columns):
+            if name not in scores and (column := self._recalled(name)):
+                scores[name] = column.name
+        asked = [name for name in self.options.score_columns or () if name not in self.declared.scores]
+        for name in asked:
+            exact = self.columns.find(name) is not None
+            found = self.columns.matching([name], "--score-column")
+            scores |= {name if exact else column.name: column.name for column in found}
+        self.columns.take(*(self.columns.all[name] for name in scores.values()))
+        return scores
+
+    def _features(self) -> list[str]:
+        if self.options.features == (NO_COLUMN,):
+            return []
+        if self.options.features:
+            return self.columns.take(*self.columns.matching(self.options.features, "--features"))
+        found = [column for column in map(self._recalled, self.recipe.features) if column is not None]
+        if not found or len(found) < len(self.recipe.features):
+            found = [column for column in self.columns if column.role == "features"][:1]
+            found = [c for c in found if c.holds == "lists" or self.declared.saved is not None]
+        taken = self.columns.take(*found)
+        return [] if self.recipe.needs_features is False else taken
+
+    def _known(self, chosen: Sequence[Column]) -> names.Spellings:
+        """Every name that may be a class."""
+        if self.options.classes is None and self.classes is not None:
+            return names.Spellings(self.classes)
+        values = set(self.classes or ()) | set(self.label_values or ())
+        able = [c for c in (*chosen, *self.columns) if c.names_classes]
+        named = [c for c in able if c in chosen or c.role in ("truth", "label")]
+        others = [c for c in able if c.role == "predicted" or (c.holds == "text" and c.role is None)]
+        for column in named:
+            values |= column.distinct
+        for column in others:
+            few = len(set(column.texts)) <= len(self.columns.all)
+            # Where labels exist, they decide between a predicted index and a predicted name.
+            if few and (not values or column.role is None or len(self.columns.all) > len(able) + 1):
+                values |= set(column.texts) - {""}
+        return names.Spellings(sorted(values))
+
+    def _by_role(self, role: names.Role, asked: str | None) -> Column | None:
+        found = [c for c in self.columns if c.role == role and c.names_classes and asked is None][:1]
+        self.columns.take(*found)
+        return found[0] if found else None
+
+    def _stated(self, outputs: Outputs) -> Column | None:
+        """A prediction beside full outputs."""
+        if (
+            self.options.predicted == NO_COLUMN
+            or outputs.form == "ranked"
+            or self.options.finding
+            or self.recipe.finding
+        ):
+            return None
+        column = self._recalled(self.recipe.predicted)
+        found = [column] if column else [c for c in self.columns if c.role == "predicted" and c.names_classes]
+        found = [column for column in found if column.holds != "nothing"]
+        if len(found) > 1 and not same_classes(found):
+            raise InputError(
+                f"{self.columns.table.name} has several predictions: {listing(c.name for c in found)}. "
+                "Choose with --predicted, or pass --predicted none to take the argmax."
+            )
+        classes = names.Spellings(self.classes or outputs.classes or ())
+        found.sort(key=lambda c: (not any(map(classes.find, c.distinct)), c.holds == "text"))
+        self.columns.take(*found)
+        return found[0] if found else None
+
+    def _predictions(self, layout: Layout) -> np.ndarray | None:
+        """The predicted class of each row of the sample, as text, where that can be told yet."""
+        outputs = layout.outputs
+        if layout.predicted is not None:
+            return self.columns.all[layout.predicted].texts
+        first = self.columns.all[outputs.columns[0]]
+        if outputs.form == "ranked":
+            listed = self.columns.all[outputs.ranked_classes[0]]
+            return listed.first_items if listed.holds == "lists" else listed.texts
+        if outputs.form == "lone":
+            return None
+        values = (
+            first.vectors
+            if outputs.form == "vector"
+            else stacked([self.columns.all[c] for c in outputs.columns])
+        )
+        classes = self._class_names(outputs, values.shape[1])
+        return np.array(classes, dtype=object)[np.nan_to_num(values, nan=-np.inf).argmax(axis=1)]
+
+    def _class_names(self, outputs: Outputs, count: int) -> list[str]:
+        options = (outputs.classes, self.classes)
+        order = (
+            options[::-1]
+            if self.options.classes is not None and (outputs.classes or ["0"])[0] == "0"
+            else options
+        )
+        return next(
+            (found for found in order if found and len(found) == count), [str(j) for j in range(count)]
+        )
+
+    def _truth(self, layout: Layout, known: names.Spellings) -> list[Column]:
+        if several := self._label_family(layout.outputs, known):
+            return several
+        named = [c for c in self.columns if c.role in ("truth", "label") and c.holds != "nothing"]
+        if len(named) == 1 and (named[0].role == "truth" or not named[0].names_classes):
+            return named
+        if not named and not any(column.names_classes for column in self.columns):
+            return []
+        predictions = self._predictions(layout)
+        by_values = self._truth_by_values(layout, predictions)
+        echoes = [c for c in named if c.role == "label" and self._echoes(c, layout, predictions)]
+        if echoes and (len(echoes) < len(named) or by_values):
+            named = [column for column in named if column not in echoes]
+        if not named:
+            return self._one_by_values(by_values, layout)
+        single = [column for column in named if column.names_classes]
+        if len(single) > 1:
+            classes = names.Spellings(layout.outputs.classes or (() if predictions is None else predictions))
+            named = [c for c in single if any(map(classes.find, c.distinct))] or single
+            named = named[:1] if same_classes(named) else named
+        if len(named) > 1:
+            self.remarks.append(
+                f"Any of {listing(c.name for c in named)} could be the labels: choose with --labels."
+            )
+            return []
+        layout.guessed_labels = (
+            named[0].role == "label" and self.declared.saved is None and layout.outputs.form != "vector"
+        )
+        return named
+
+    def _label_family(self, outputs: Outputs, known: names.Spellings) -> list[Column]:
+        """One column of 0 and 1 a class, as one-hot and multi-label truths are saved."""
+        finding = self.options.finding or self.recipe.finding
+        flags = [
+            c
+            for c in self.columns
+            if c.names_classes and set(c.texts) <= {"0", "1", "-1", "True", "False", ""}
+        ]
+        if not flags or outputs.form not in ("columns", "vector"):
+            return []
+        classes = names.Spellings(outputs.classes or self.classes or ())
+        groups = [group for pattern, group in families(flags).items() if names.speaks_of_truth(pattern)]
+        for group in [*groups, [column for column in flags if classes.find(column.name)]]:
+            found = unwrap([column.name for column in group], classes) if len(group) > 1 else None
+            if found and (
+                found.matched == len(group) == len(classes.known) or (found.numbered and not classes.known)
+            ):
+                return group
+        return [column for column in flags if finding and names.Spellings([finding]).find(column.name)][:1]
+
+    def _echoes(self, column: Column, layout: Layout, predictions: np.ndarray | None) -> bool:
+        """Whether a column only repeats the model's answer."""
+        if not column.names_classes:
+            return False
+        if predictions is None:
+            return separates(self.columns.all[layout.outputs.columns[0]].values, column.texts)
+        return bool((column.texts == predictions).all())
+
+    def _truth_by_values(self, layout: Layout, predictions: np.ndarray | None) -> list[Column]:
+        """Columns of any name whose values are classes, and which agree with the model beyond chance."""
+        skipped = ignored_texts(self.options.ignore or ()) | {*CONVENTIONAL_IGNORE, "NA", "?"}
+        found = []
+        for column in self.columns:
+            if not column.names_classes or column.role is not None or names.resembles(column.name):
+                continue
+            rows = np.array([text not in skipped for text in column.texts], dtype=bool)
+            texts, few = column.texts[rows], rows.sum() < _ENOUGH_ROWS
+            if not rows.any() or (column.position == 0 and column.holds != "text" and column.unique):
+                continue
+            if predictions is None:
+                values = self.columns.all[layout.outputs.columns[0]].values[rows]
+                fits = len(set(texts)) == 2 and (
+                    _ranks_apart(values, texts) or (few and not self.columns.table.headed)
+                )
+            else:
+                fits = self._agrees(
+                    texts,
+                    predictions[rows],
+                    layout,
+                    column.holds == "text" or (few and not self.columns.table.headed),
+                )
+            if fits and (few or not self._echoes(column, layout, predictions)):
+                found.append(column)
+            elif fits:
+                self.remarks.append(
+                    f"Column {column.name!r} always equals the prediction, so it was not taken as the labels."
+                )
+        return found
+
+    def _agrees(self, texts: np.ndarray, predictions: np.ndarray, layout: Layout, lenient: bool) -> bool:
+        outputs = layout.outputs
+        classes = names.Spellings([*predictions, *(self.classes or outputs.classes or ())])
+        if outputs.form in ("columns", "vector") and outputs.classes is None and self.classes is None:
+            first = self.columns.all[outputs.columns[0]]
+            classes = names.Spellings(
+                range(first.vectors.shape[1] if outputs.form == "vector" else len(outputs.columns))
+            )
+        meant = {text: classes.find(text) for text in set(texts)}
+        spelt = np.array([meant[text] or "" for text in texts], dtype=object)
+        if np.mean(spelt != "") < (0.95 if outputs.form in ("columns", "vector") else 0.5):
+            return False
+        chance = sum(np.mean(spelt == name) * np.mean(predictions == name) for name in set(predictions))
+        beyond = np.mean(spelt == predictions) - chance
+        return lenient or beyond > max(0.1 * (1 - chance), 3 * np.sqrt(chance * (1 - chance) / len(texts)))
+
+    def _one_by_values(self, found: list[Column], layout: Layout) -> list[Column]:
+        if len(found) > 1 and not same_classes(found):
+            self.remarks.append(
+                f"Any of {listing(c.name for c in found)} could be the labels: choose with --labels."
+            )
+            return []
+        for column in found[:1]:
+            self.remarks.append(f"Column {column.name!r} was taken as the labels for its values (--labels).")
+            if (
+                self.columns.table.headed
+                and len(column.distinct) <= 2
+                and (column.holds != "text" or layout.outputs.form == "lone")
+            ):
+                warn(
+                    f"Column {column.name!r} was taken as the labels only because it has two values that go "
+                    "with the predictions, as a feature might. Confirm or correct that with --labels."
+                )
+        return found[:1]
+
+    def _identifier(self, outputs: Outputs) -> Column | None:
+        if self.options.id == NO_COLUMN:
+            return None
+        column = self._recalled(self.recipe.id)
+        if column is None or (names.is_positional(column.name) and not outputs.remembered):
+            column = identifier_among(list(self.columns))
+        self.columns.take(*filter(None, [column]))
+        return column
+
+
+def identifier_among(columns: Sequence[Column]) -> Column | None:
+    """By name, or else a first column whose values differ. An id that mostly repeats is a fold's."""
+
+    def rank(column: Column) -> int | None:
+        by_name = names.id_rank(column.name)
+        if by_name is not None:
+            return by_name
+        unnamed = names.is_positional(column.name) or column.name == "row names"
+        if column.position == 0 and (unnamed or (column.holds == "text" and column.unique)):
+            return 4 if 2 * len(set(column.texts)) > len(column.texts) else None
+        return None
+
+    able = [
+        column
+        for column in columns
+        if column.holds != "lists" and (column.names_classes or column.role == "id")
+    ]
+    ranks = {column: found for column in able if (found := rank(column)) is not None}
+    return min(
+        ranks,
+        key=lambda c: (
+            -round(len(set(c.texts)) / max(len(c.texts), 1) * 2 + 0.2),
+            not c.unique and len(c.texts) < _ENOUGH_ROWS,
+            ranks[c],
+        ),
+        default=None,
+    )
+
+
+def _name(column: Column | None) -> str | None:
+    return None if column is None else column.name
+
+
+def _ranks_apart(values: np.ndarray, texts: np.ndarray) -> bool:
+    share, sure = rank_share(values, texts == texts[0])
+    return sure and abs(share - 0.5) > 0.15
+
+
+def rank_share(values: np.ndarray, flags: np.ndarray) -> tuple[float, bool]:
+    """How often a flagged row has the higher value, and whether that is far beyond chance."""
+    given = ~np.isnan(values)
+    marked, others = values[given & flags], np.sort(values[given & ~flags])
+    if not len(marked) or not len(others):
+        return 0.5, False
+    below = np.searchsorted(others, marked, "left") + np.searchsorted(others, marked, "right")
+    share = float(below.mean() / 2 / len(others))
+    spread = np.sqrt((len(marked) + len(others) + 1) / (12 * len(marked) * len(others)))
+    return share, bool(abs(share - 0.5) > 3.5 * spread)

@@ -1,0 +1,172 @@
+"""What people call their columns. A name is judged by its words, whatever their case and separators."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Literal
+
+from abstain.predictions import Kind, class_text
+
+Role = Literal["truth", "label", "predicted", "confidence", "id", "groups", "units", "features"]
+"""A "label" is the truth for most people and the prediction for some tools."""
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_TRUTH = _set("true truth actual actuals obs observed gold golden gt ground groundtruth target targets")
+_TRUTH |= _set("reference references ref expected real annotation ytrue ytest yval truelabel")
+_LABEL = _set("label labels lbl class category outcome diagnosis y")
+_PREDICTED = _set("pred preds predict predicted prediction predictions hat yhat ypred argmax guess top")
+_PREDICTED |= _set("inferred predlabel")
+_FILLER = _set("id ids idx index indices name names text str num code value test val valid validation")
+_FILLER |= _set("model of the 1 eval all final")
+_PROBABILITY = _set("p pr prob probs proba probas probability probabilities softmax sigmoid posterior")
+_PROBABILITY |= _set("posteriors distribution phat")
+_LOGIT = _set("logit logits logodds odds")
+_LOG_PROBABILITY = _set("logp logprob logprobs logproba logsoftmax")
+_CONFIDENCE = _set("conf confs confidence confidences certainty msp max maximum highest best maxprob")
+_SCORE = _set("score scores output outputs decision")
+_PERCENT = _set("pct percent percentage")
+_OUTPUT = _PROBABILITY | _LOGIT | _LOG_PROBABILITY | _SCORE | _PREDICTED | _CONFIDENCE
+_DOUBT = _set("entropy uncertainty loss error err variance var std margin gap threshold nll energy")
+_ROW_NUMBERS = _set("row rowindex rowid inst instance index idx key uid uuid unnamed0 indexlevel0 no nr")
+_FILES = _set("file filename filenames files fname path paths filepath image img imagename imagepath url")
+_UNIT_LIKE = _set("unit units patient subject person participant pid mrn speaker customer user")
+_GROUP_LIKE = _set("group groups subgroup site hospital centre center clinic scanner sex gender language")
+_WORD = re.compile(r"\d+|[^\W\d_]+")
+_CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_JOINT = re.compile(r"(?<=\w)[\s_.\-]+(?=\w)")
+_POSITIONAL = re.compile(r"column \d+")
+
+
+@functools.lru_cache(maxsize=4096)
+def words(name: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(_CAMEL.sub(" ", unicodedata.normalize("NFKC", name)).casefold()))
+
+
+def positional_name(index: int) -> str:
+    """What a column without a name is called."""
+    return f"column {index + 1}"
+
+
+def is_positional(name: str) -> bool:
+    return _POSITIONAL.fullmatch(name) is not None
+
+
+def role(name: str) -> Role | None:
+    """What a column of this name holds, if every word of the name says so."""
+    found = set(words(name.rpartition(".")[2] if "." in name[1:-1] and _is_nested(name) else name))
+    plain: dict[Role, tuple[str, ...]] = {
+        "groups": ("group", "groups"),
+        "units": ("unit", "units"),
+        "features": ("features", "embedding", "embeddings"),
+    }
+    for kind, spellings in plain.items():
+        if "".join(words(name)) in spellings:
+            return kind
+    telling = found - _FILLER
+    if telling and telling <= _TRUTH | _LABEL | {"correct"} and telling != {"correct"}:
+        return "label" if telling <= _LABEL and not found & {"test", "val"} else "truth"
+    if telling & _PREDICTED and telling <= _PREDICTED | _LABEL | _TRUTH - {"true", "truth"}:
+        return "predicted"
+    if telling & _CONFIDENCE and telling <= _OUTPUT | _PERCENT | {"class", "label", "level"}:
+        return "confidence"
+    return "id" if id_rank(name) is not None else None
+
+
+def _is_nested(name: str) -> bool:
+    """Whether the start of a dotted name is only the object that held the field, as in result.label."""
+    return not set(words(name.rpartition(".")[0])) & (_OUTPUT | _TRUTH | _LABEL)
+
+
+def id_rank(name: str) -> int | None:
+    """How surely this names a row: 0 is surest. None if it does not."""
+    found = words(name)
+    joined = "".join(found)
+    if joined in ("id", "ids"):
+        return 0
+    if joined in _FILES or (len(found) == 2 and found[0] in _FILES and found[1] in ("name", "path", "file")):
+        return 1
+    if len(found) > 1 and found[-1] in ("id", "ids", "uid", "uuid"):
+        return None if set(found[:-1]) & (_LABEL | _TRUTH | _PREDICTED | _GROUP_LIKE | {"model"}) else 2
+    return 3 if joined in _ROW_NUMBERS else None
+
+
+def speaks_of_outputs(name: str) -> bool:
+    found = set(words(name))
+    return bool(found & _OUTPUT) and not found & _DOUBT
+
+
+def only_output_words(name: str) -> bool:
+    """Whether a name such as prediction_score or max_prob has no room left for a class."""
+    found = set(words(name)) - _PERCENT - {"log", "raw", "model", "y", "class", "label"}
+    return bool(found & _OUTPUT) and found <= _OUTPUT | _DOUBT | {"mean", "sum"}
+
+
+def is_vague(name: str) -> bool:
+    """Whether a name leaves room for the only column of fractions to be a classifier's output."""
+    return not set(words(name)) & _DOUBT
+
+
+def is_wrapper_word(word: str) -> bool:
+    return word in _OUTPUT or word in ("class", "label", "log")
+
+
+def speaks_of_truth(name: str) -> bool:
+    found = set(words(name))
+    return bool(found & (_TRUTH | _LABEL)) and not found & _OUTPUT
+
+
+def speaks_of_percent(name: str) -> bool:
+    return "%" in name or bool(set(words(name)) & _PERCENT)
+
+
+def named_kind(name: str) -> Kind | None:
+    """The scale that a name claims."""
+    found = set(words(name))
+    if found & _LOG_PROBABILITY or ("log" in found and found & _PROBABILITY):
+        return "log_probabilities"
+    if found & _LOGIT:
+        return "logits"
+    return "probabilities" if found & _PROBABILITY else None
+
+
+def resembles(name: str) -> Role | None:
+    """Whether an unused column might be a group or a unit."""
+    found = set(words(name))
+    return "units" if found & _UNIT_LIKE else "groups" if found & _GROUP_LIKE else None
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def _loose(name: str) -> str:
+    joined = _JOINT.sub(" ", _CAMEL.sub(" ", name).replace("_", " ").strip())
+    return folded(joined).strip(".")
+
+
+class Spellings:
+    """Finds the known name that a text means: the same text, or failing that the only one spelt alike."""
+
+    def __init__(self, known: Iterable[object]) -> None:
+        self.known = list(dict.fromkeys(class_text(name) for name in known))
+        self._exact = set(self.known)
+
+    @functools.cached_property
+    def _alike(self) -> list[dict[str, str | None]]:
+        tables: list[dict[str, str | None]] = [{}, {}]
+        for name in self.known:
+            for table, key in zip(tables, (folded(name), _loose(name)), strict=True):
+                table[key] = None if key in table else name
+        return tables
+
+    def find(self, text: object) -> str | None:
+        name = class_text(text)
+        if name in self._exact:
+            return name
+        by_case, by_words = self._alike
+        return by_case[folded(name)] if folded(name) in by_case else by_words.get(_loose(name))

@@ -1,0 +1,69 @@
+"""What a policy remembers of the file it was fitted on, so that the next one is read the same way."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from abstain.errors import InputError
+from abstain.predictions import Kind
+
+RECIPE_VERSION = 1
+Form = Literal["columns", "vector", "lone", "ranked", "confidence", "predicted"]
+"""Where the outputs are: a column a class, all in one cell, one binary column, classes listed beside their
+values, a prediction with its confidence, or a prediction with scores alone."""
+
+
+class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Column names and choices: never a path, and nothing from the rows but class names.
+
+    The last four fields are what a policy demands. None means that nothing is known.
+    """
+
+    version: int = 0
+    form: Form | None = None
+    kind: Kind | None = None
+    classes: tuple[str | int | bool | float, ...] | None = None
+    outputs: tuple[str, ...] = ()
+    ranked_classes: tuple[str, ...] = ()
+    predicted: str | None = None
+    labels: tuple[str, ...] = ()
+    id: str | None = None
+    groups: str | None = None
+    units: str | None = None
+    features: tuple[str, ...] = ()
+    scores: tuple[str, ...] = ()
+    unused: tuple[str, ...] = ()
+    ignore: tuple[str, ...] | None = None
+    finding: str | None = None
+    findings: tuple[str, ...] = ()
+    normalize: bool = False
+    percent: bool = False
+    width: int | None = None
+    """The number of columns, for a table without a header."""
+    row_axis: int | None = None
+    tokens: bool = False
+    sheet: str | None = None
+    encoding: str | None = None
+    n_classes: int | None = None
+    n_members: int | None = None
+    score_columns: tuple[str, ...] = ()
+    needs_groups: bool | None = None
+    needs_features: bool | None = None
+
+    def plain(self) -> dict[str, Any]:
+        return dict(msgspec.json.decode(msgspec.json.encode(self)))
+
+
+def checked_recipe(stored: Mapping[str, Any] | None) -> Recipe:
+    """A recipe from a file that anyone may have edited."""
+    version = stored.get("version") if isinstance(stored, Mapping) else None
+    if isinstance(version, int) and version > RECIPE_VERSION:
+        raise InputError(
+            f"The policy's reading recipe has version {version}, and this abstain reads up to "
+            f"{RECIPE_VERSION}. Upgrade abstain."
+        )
+    try:
+        return msgspec.convert(stored or {}, Recipe)
+    except msgspec.ValidationError as error:
+        raise InputError(f"The policy's reading recipe is damaged ({error}). Fit it again.") from error

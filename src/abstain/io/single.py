@@ -1,0 +1,276 @@
+"""One model's file as batches of Predictions."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from abstain.errors import InputError, listing
+from abstain.io.account import account, voice_doubts
+from abstain.io.formats.sources import is_path, open_table
+from abstain.io.formats.table import Request, Table, blank_rows, concatenated
+from abstain.io.labels_file import LabelsFile, companion_table
+from abstain.io.layouts.assemble import Assembler, feature_matrix
+from abstain.io.layouts.coding import id_array
+from abstain.io.layouts.columns import Columns
+from abstain.io.layouts.layout import Layout
+from abstain.io.layouts.ranked import TOP_K_MARGIN, TOP_LOGIT
+from abstain.io.layouts.recognise import recognise
+from abstain.io.options import NO_COLUMN, Options
+from abstain.io.recipe import RECIPE_VERSION, Recipe
+from abstain.predictions import Predictions, Source
+from abstain.predictions.classes import ignored_texts
+
+_MOST_UNUSED = 200
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Predictions without their ids, which stay in Polars until someone needs them.
+
+    Attributes:
+        kept: The file's own columns that were asked for.
+        total: The number of rows in the file, if it is known ahead.
+    """
+
+    data: Predictions
+    ids: pl.Series | None
+    kept: pl.DataFrame
+    total: int | None = None
+
+    def with_ids(self) -> Predictions:
+        return self.data if self.ids is None else self.data.replace(ids=id_array(self.ids))
+
+    def beside(self, decisions: pl.DataFrame) -> pl.DataFrame:
+        """Decisions under this batch's ids, then the kept columns. A name in use gets the prefix input_."""
+        frame = decisions if self.ids is None else decisions.with_columns(self.ids.alias("id"))
+        for column in self.kept:
+            name = column.name
+            while name in frame.columns or (name != column.name and name in self.kept.columns):
+                name = f"input_{name}"
+            frame = frame.with_columns(column.alias(name))
+        return frame
+
+
+def names_a_file(value: Any) -> bool:
+    return isinstance(value, os.PathLike) or (
+        isinstance(value, str) and (value == "-" or os.path.exists(value))
+    )
+
+
+def file_batches(
+    source: Any, options: Options, recipe: Recipe, whole: bool, keep: Collection[str] = ()
+) -> Iterator[Batch]:
+    """At least one batch, and with `whole` exactly one."""
+    with ExitStack() as cleanup:
+        request = Request(options, recipe, cleanup, whole)
+        labels: list[LabelsFile] = []
+
+        def labels_file() -> LabelsFile | None:
+            if not labels and _is_apart(options.labels):
+                labels.append(
+                    LabelsFile(options.labels, replace(request, rows=lambda: _count(source, request)))
+                )
+            return labels[0] if labels else None
+
+        def labelled_rows() -> int | None:
+            # A folder or a file may share its name with the column that was meant.
+            file = (
+                None
+                if isinstance(options.labels, str) and not os.path.isfile(options.labels)
+                else labels_file()
+            )
+            return None if file is None else len(file)
+
+        table = open_table(source, replace(request, rows=labelled_rows))
+        in_table = isinstance(options.labels, str) and options.labels in table.head.columns
+        yield from _Reader(table, request, None if in_table else labels_file(), keep).batches()
+
+
+def _is_apart(labels: Any) -> bool:
+    return labels is not None and (
+        not isinstance(labels, str) or (labels != NO_COLUMN and names_a_file(labels))
+    )
+
+
+def _count(source: Any, request: Request) -> int | None:
+    if is_path(source) and not os.path.exists(source):
+        return None
+    return sum(map(len, open_table(source, request).batches()))
+
+
+class _Reader:
+    def __init__(
+        self, table: Table, request: Request, labels: LabelsFile | None, keep: Collection[str]
+    ) -> None:
+        self.table, self.request, self.labels = table, request, labels
+        options, recipe = request.options, request.recipe
+        if not table.head.width or (table.head.is_empty() and recipe.kind is None):
+            raise InputError(f"{table.name} has no rows. Export it again.")
+        self.features = None
+        if (
+            options.features
+            and len(options.features) == 1
+            and options.features[0] not in table.head.columns
+            and names_a_file(options.features[0])
+        ):
+            apart = companion_table(options.features[0], request)
+            self.features = feature_matrix(
+                [c for c in apart.head if c.name in _feature_names(apart)], apart.decimal, 0
+            )
+            options = replace(options, features=(NO_COLUMN,))
+        columns = Columns(table)
+        in_file = replace(options, labels=None) if labels is not None else options
+        self.layout = recognise(columns, in_file, recipe, None if labels is None else labels.values)
+        self.assembler = Assembler(table, self.layout, options, recipe)
+        self.keep = [column.name for pattern in keep for column in _kept(columns, pattern, self.layout)]
+        _require_columns(self.layout, table, recipe, self.features is not None)
+
+    def batches(self) -> Iterator[Batch]:
+        request, layout, table = self.request, self.layout, self.table
+        frames: Iterable[pl.DataFrame] = table.batches(layout.numeric - set(self.keep))
+        if request.whole:
+            frames = [concatenated(map(self._with_numbers, frames), table.name)]
+        first_row, source = 0, None
+        for frame in map(self._without_blank_rows, frames):
+            if source is not None and frame.is_empty():
+                continue
+            if self.labels is not None and source is None:
+                rows = len(frame) if request.whole else table.rows
+                self.labels.plan(frame, layout.id, rows, lambda: self.assembler.top_classes(frame))  # noqa: B023
+            data = self.assembler.predictions(frame, self._truth(frame, first_row), first_row)
+            if self.features is not None:
+                data = self._with_features(data, first_row)
+            if request.whole and self.labels is not None:
+                self.labels.finish(len(frame))
+            if source is None:
+                labels_from = self.labels and f"from {self.labels.name}, matched by {self.labels.joined_by}"
+                source = Source(
+                    table.name,
+                    account(self.assembler, data, labels_from or None, request.whole),
+                    self._recipe().plain(),
+                )
+            data.source = replace(source, first_row=first_row)
+            batch = Batch(
+                data,
+                frame[layout.id] if layout.id else None,
+                pl.DataFrame([frame[name] for name in dict.fromkeys(self.keep)]),
+                table.rows,
+            )
+            if request.whole:
+                voice_doubts(self.assembler, data, batch.ids)
+            yield batch
+            first_row += len(frame)
+        if self.labels is not None and not request.whole:
+            self.labels.finish(first_row)
+
+    def _with_numbers(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Plain numbers leave text at once, so that a large file is never held as text."""
+        text = [frame[name] for name in self.layout.numeric if frame[name].dtype == pl.String]
+        parsed = [column.cast(pl.Float64, strict=False) for column in text if self.table.decimal == "."]
+        return frame.with_columns(
+            new for new, old in zip(parsed, text, strict=False) if new.null_count() == old.null_count()
+        )
+
+    def _without_blank_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Where only its place identifies a row, a blank one stays, as an invalid row."""
+        blank = blank_rows(frame)
+        if blank is None:
+            return frame
+        if self.layout.id is None and not self.layout.labels:
+            if not self.request.whole or self.request.recipe.kind is not None:
+                return frame
+            blank = np.logical_and.accumulate(blank[::-1])[::-1]
+        return frame.filter(~blank)
+
+    def _truth(self, frame: pl.DataFrame, first_row: int) -> pl.DataFrame | None:
+        if self.labels is not None:
+            return self.labels.rows_for(frame, first_row)
+        return pl.DataFrame([frame[name] for name in self.layout.labels]) if self.layout.labels else None
+
+    def _with_features(self, data: Predictions, first_row: int) -> Predictions:
+        assert self.features is not None
+        if len(self.features) < first_row + len(data) or (
+            self.request.whole and len(self.features) != len(data)
+        ):
+            raise InputError(
+                f"The features file has {len(self.features):,} rows, and {self.table.name} has another "
+                "number."
+            )
+        return data.replace(features=self.features[first_row : first_row + len(data)])
+
+    def _recipe(self) -> Recipe:
+        layout, assembler, table = self.layout, self.assembler, self.table
+        outputs = layout.outputs
+        return Recipe(
+            version=RECIPE_VERSION,
+            form=outputs.form,
+            kind=assembler.kind,
+            classes=assembler.classes,
+            outputs=tuple(assembler.output_columns),
+            ranked_classes=tuple(outputs.ranked_classes),
+            predicted=layout.predicted,
+            labels=tuple(layout.labels),
+            id=layout.id,
+            groups=layout.groups,
+            units=layout.units,
+            features=tuple(layout.features),
+            scores=tuple(layout.scores),
+            unused=tuple(layout.unused[:_MOST_UNUSED]),
+            ignore=None
+            if assembler.ignore is None
+            else tuple(sorted(ignored_texts(assembler.ignore) - {""})),
+            finding=assembler.finding,
+            findings=tuple(assembler.findings if assembler.finding else ()),
+            normalize=assembler.normalize,
+            percent=assembler.percent,
+            width=None if table.headed else table.head.width,
+            row_axis=table.declared.row_axis,
+            tokens=table.declared.tokens,
+            sheet=table.declared.sheet,
+            encoding=self.request.options.encoding,
+        )
+
+
+def _feature_names(table: Table) -> list[str]:
+    columns = Columns(table)
+    named = [column.name for column in columns if column.role == "features"]
+    return named[:1] or [c.name for c in columns if c.holds != "text" and c.role is None]
+
+
+def _kept(columns: Columns, pattern: str, layout: Layout) -> list[Any]:
+    """All the columns but the outputs and the id, for the word all; else those that a pattern names."""
+    if pattern != "all" or pattern in columns.all:
+        return Columns(columns.table).matching([pattern], "--keep")
+    left_out = {*layout.outputs.columns, *layout.outputs.ranked_classes, layout.id}
+    return [
+        column
+        for column in columns.all.values()
+        if column.name not in left_out
+        and not (column.holds == "nothing" and column.name.startswith("column "))
+    ]
+
+
+def _require_columns(layout: Layout, table: Table, recipe: Recipe, has_features: bool) -> None:
+    """What a policy needs beside the outputs."""
+    computed = (TOP_K_MARGIN, TOP_LOGIT) if layout.outputs.form in ("ranked", "confidence") else ()
+    lacking = [
+        (f"the score {name!r}", "--score-column")
+        for name in recipe.score_columns
+        if name not in (*layout.scores, *computed)
+    ]
+    lacking += [
+        (f"groups, which were in {recipe.groups!r}" if recipe.groups else "groups", "--groups")
+    ] * bool(recipe.needs_groups and not layout.groups)
+    lacking += [("features", "--features")] * bool(
+        recipe.needs_features and not layout.features and not has_features
+    )
+    for what, flag in lacking:
+        raise InputError(
+            f"The policy needs {what}, but {table.name} has only {listing(table.head.columns, 20)}. Add "
+            f"that, or name it with {flag}."
+        )

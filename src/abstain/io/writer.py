@@ -1,0 +1,206 @@
+"""Decisions as CSV, Parquet, JSON Lines or xlsx, a batch at a time, whole or not at all."""
+
+import gzip
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from abstain.decisions import Decisions
+from abstain.errors import InputError, listing
+from abstain.io.atomic import PathLike, atomic_output
+from abstain.io.limits import MAX_SHEET_CELL, MAX_SHEET_COLUMNS, MAX_SHEET_ROWS
+
+Frames = Iterator[pl.DataFrame]
+
+_FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
+_NUMBER = r"^\s*[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?%?\s*$"
+_EXACT_IN_A_SHEET = 10**15
+
+
+def write_decisions(
+    decisions: Decisions | pl.DataFrame | Iterable[Decisions | pl.DataFrame],
+    path: PathLike,
+    inputs: Iterable[PathLike | None] = (),
+) -> None:
+    """Write decisions, or a stream of them, in the format that the file's ending names.
+
+    Nothing is replaced until all is written, and none of `inputs` ever is.
+    """
+    write = writer_for(path)
+    parts = [decisions] if isinstance(decisions, Decisions | pl.DataFrame) else decisions
+    frames = (part.to_frame() if isinstance(part, Decisions) else part for part in parts)
+    with atomic_output(path, inputs) as partial:
+        write(frames, partial)
+
+
+def writer_for(path: PathLike) -> Callable[[Frames, Path], None]:
+    name = Path(path).name.lower()
+    for ending, write in _WRITERS.items():
+        if name.endswith(ending):
+            return write
+    raise InputError(f"Cannot tell the format of {path}. End its name with one of {listing(_WRITERS, 20)}.")
+
+
+def _opened(path: Path) -> Any:
+    return gzip.open(path, "wb", compresslevel=3) if path.suffix.lower() == ".gz" else path.open("wb")
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    """Cells that a flat table cannot hold, as JSON."""
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
+        cells = [cell if cell is None else json.dumps(cell, default=str) for cell in column.to_list()]
+        return pl.Series(column.name, cells, pl.String)
+    return column
+
+
+def _defused(column: pl.Series) -> pl.Series:
+    """Text that a spreadsheet would run gets a leading apostrophe. Numbers keep their signs."""
+    if isinstance(column.dtype, pl.Enum) and not column.dtype.categories.str.contains(_FORMULA).any():
+        return column
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text = column.cast(pl.String)
+    risky = text.str.contains(_FORMULA)
+    if not risky.any():
+        return column
+    return (
+        ("'" + text).zip_with((risky & ~text.str.contains(_NUMBER)).fill_null(False), text).alias(column.name)
+    )
+
+
+def _write_delimited(frames: Frames, path: Path) -> None:
+    separator = "\t" if ".tsv" in path.name.lower()[-7:] else ","
+    with _opened(path) as file:
+        for position, frame in enumerate(frames):
+            titles = _defused(pl.Series(frame.columns))
+            safe = pl.DataFrame(
+                [_defused(_as_text(column)).alias(title) for column, title in zip(frame, titles, strict=True)]
+            )
+            _emit(
+                file,
+                path,
+                lambda target, safe=safe, header=position == 0: safe.write_csv(
+                    target, include_header=header, separator=separator
+                ),
+            )  # type: ignore[misc]
+
+
+def _write_json_lines(frames: Frames, path: Path) -> None:
+    with _opened(path) as file:
+        for frame in frames:
+            plain = frame.with_columns(
+                _as_text(column) for column in frame if column.dtype in (pl.Binary, pl.Object)
+            )
+            _emit(file, path, plain.write_ndjson)
+
+
+def _emit(file: IO[bytes], path: Path, write: Callable[[Any], Any]) -> None:
+    """Polars writes straight to a file's descriptor, which would bypass the compression."""
+    if path.suffix.lower() == ".gz":
+        file.write(write(None).encode())
+    else:
+        write(file)
+
+
+def _write_parquet(frames: Frames, path: Path) -> None:
+    from polars.io.plugins import register_io_source
+
+    first = next(frames)
+    first = first.with_columns(column.cast(pl.String) for column in first if column.dtype == pl.Null)
+    failures: list[BaseException] = []
+
+    def source(*_: Any) -> Frames:
+        # An error here would reach the caller wrapped by Polars, so it is carried around.
+        try:
+            yield first
+            for frame in frames:
+                yield _conformed(frame, first.schema)
+        except BaseException as error:
+            failures.append(error)
+
+    try:
+        register_io_source(source, schema=first.schema).sink_parquet(path)
+    except pl.exceptions.PolarsError as error:
+        raise OSError(str(error)) from error
+    for failure in failures:
+        raise failure
+
+
+def _conformed(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    try:
+        return frame if frame.schema == schema else frame.cast(schema)
+    except pl.exceptions.PolarsError as error:
+        changed = [name for name, dtype in frame.schema.items() if dtype != schema[name]]
+        raise InputError(
+            f"Column {listing(changed)} changes its type part-way, which Parquet cannot hold. Write CSV or "
+            "JSON Lines."
+        ) from error
+
+
+def _write_workbook(frames: Frames, path: Path) -> None:
+    import tempfile
+
+    import xlsxwriter
+
+    settings = {
+        "constant_memory": True,
+        "strings_to_formulas": False,
+        "strings_to_urls": False,
+        "remove_timezone": True,
+        "default_date_format": "yyyy-mm-dd hh:mm:ss",
+    }
+    first = next(frames)
+    if first.width > MAX_SHEET_COLUMNS:
+        raise _too_much(f"{MAX_SHEET_COLUMNS:,} columns")
+    try:
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            xlsxwriter.Workbook(path, {**settings, "tmpdir": scratch}) as book,
+        ):
+            sheet = book.add_worksheet("decisions")
+            sheet.freeze_panes(1, 0)
+            _write_row(sheet, 0, first.columns)
+            rows = 0
+            for frame in itertools.chain([first], frames):
+                if rows + len(frame) > MAX_SHEET_ROWS:
+                    raise _too_much(f"{MAX_SHEET_ROWS:,} rows")
+                for row, cells in enumerate(pl.DataFrame(map(_as_text, frame)).iter_rows(), rows + 1):
+                    _write_row(sheet, row, cells)
+                rows += len(frame)
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from error
+
+
+def _write_row(sheet: Any, row: int, cells: Iterable[Any]) -> None:
+    for column, cell in enumerate(cells):
+        # A sheet keeps 15 digits and has no infinity.
+        inexact = (type(cell) is int and abs(cell) >= _EXACT_IN_A_SHEET) or (
+            type(cell) is float and cell - cell != 0
+        )
+        if isinstance(cell, str) or inexact:
+            if len(str(cell)) > MAX_SHEET_CELL:
+                raise _too_much(f"{MAX_SHEET_CELL:,} characters in a cell")
+            sheet.write_string(row, column, str(cell))
+        elif cell is not None:
+            sheet.write(row, column, cell)
+
+
+def _too_much(limit: str) -> InputError:
+    return InputError(f"A sheet holds at most {limit}. Write CSV or Parquet instead.")
+
+
+_WRITERS: dict[str, Callable[[Frames, Path], None]] = {
+    ".csv": _write_delimited,
+    ".tsv": _write_delimited,
+    ".csv.gz": _write_delimited,
+    ".tsv.gz": _write_delimited,
+    ".parquet": _write_parquet,
+    ".jsonl": _write_json_lines,
+    ".ndjson": _write_json_lines,
+    ".jsonl.gz": _write_json_lines,
+    ".xlsx": _write_workbook,
+}
