@@ -1,11 +1,11 @@
 """One point of the grid: a data set, a model and a seed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from abstain.errors import InputError
-from abstain.nn import Data, preset
+from abstain.nn import Data, Method, preset
 from abstain.study.settings import Entry, Study, short_name
 from abstain.study.tasks import Given, Infer, Train
 
@@ -33,6 +33,7 @@ class Case:
     seed: int
     methods: tuple[str, ...]
     member: int | None = None
+    _trainings: dict[Any, Train] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def model_name(self) -> str:
@@ -48,6 +49,12 @@ class Case:
 
     def train(self, name: str = "cross_entropy", coverage: float | None = None, **changes: Any) -> Train:
         """The run of one training method. All of a case's get the same `training` settings."""
+        asked = (name, coverage, *changes.items())
+        if asked not in self._trainings:
+            self._trainings[asked] = self._training(name, coverage, changes)
+        return self._trainings[asked]
+
+    def _training(self, name: str, coverage: float | None, changes: dict[str, Any]) -> Train:
         training = dict(self.entry.training)
         own = training.pop("method", {})
         for setting, place in _SET_BY_THE_GRID.items():
@@ -60,7 +67,7 @@ class Case:
         run = preset(self.entry.preset, self.entry.rows, method, **training | changes)
         if name == "cross_entropy":
             # Tuning another method must not train the plain classifier again.
-            run = run.replace(method=type(run.method)(entropy_weight=run.method.entropy_weight))
+            run = run.replace(method=Method(entropy_weight=run.method.entropy_weight))
         return Train(run, self.train() if name == "confidnet" else None)
 
     def infer(self, model: Train | None = None, **settings: Any) -> Infer:

@@ -1,0 +1,93 @@
+import pytest
+
+from abstain.study.plan import plan_study
+from abstain.study.scheduling import distinct
+from abstain.study.store import DataFolder, Store
+from abstain.study.tasks import Train
+from tests.study.support import tiny_entry, tiny_study, write_images
+
+ENTRY = tiny_entry()
+
+
+def keys(folder, **changes):
+    store = Store(folder, DataFolder(folder))
+    return distinct(plan_study(tiny_study(folder, **changes)).tasks, store)
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"seed": [0]}, "no setting 'seed'. Did you mean 'seeds'?"),
+        ({"methods": ["gini", "confidnett"]}, "Did you mean 'confidnet'?"),
+        ({"methods": ["gini", "gini"]}, "methods lists 'gini' twice"),
+        ({"methods": []}, "methods"),
+        ({"protocol": "ginni"}, "Did you mean 'gini'?"),
+        ({"seeds": 5}, "Expected `array`, got `int` - at `seeds`"),
+        ({"format_version": 2}, "format_version 1 only"),
+        ({"gini": {"coverage": [0.5]}}, "Did you mean 'coverages'?"),
+        ({"gini": {"coverages": [80]}}, "<= 1.0 - at `gini.coverages[0]`"),
+        ({"gini": {"class_coverages": [0.33]}}, "0.33, which coverages does not"),
+        ({"degre": {}}, "[degre] has no effect"),
+        ({"data": ENTRY}, "double brackets"),
+        ({"data": [ENTRY, ENTRY]}, "'Tints, small' twice"),
+        ({"data": [ENTRY | {"backbone": ["small"]}]}, "Did you mean 'backbones'?"),
+        ({"data": [ENTRY | {"backbones": ["smal"]}]}, "Did you mean 'small'?"),
+        ({"data": [ENTRY | {"preset": "cpuu"}]}, "Did you mean 'cpu'?"),
+        ({"data": [ENTRY | {"methods": ["gnii"]}]}, "no method 'gnii'"),
+        ({"data": [ENTRY | {"outputs": ["a.npz"]}]}, "exactly one of"),
+        ({"data": [ENTRY | {"loading": {}}]}, "'loading' cannot go with backbones"),
+        ({"data": [ENTRY | {"outside": {"a": "a"}}]}, "protocol = 'doctor' only"),
+        ({"data": [ENTRY | {"training": {"seed": 1}}]}, "cannot set seed. Use seeds"),
+        ({"data": [ENTRY | {"training": {"method": "sat"}}]}, "under methods"),
+        ({"data": [ENTRY | {"rows": {"source": "tints.npz", "tunes": 0.1}}]}, "Did you mean 'tune'?"),
+        (
+            {"data": [ENTRY | {"rows": {"source": "tints.npz", "tune": 0.0}}]},
+            "odin is tuned on rows of its own",
+        ),
+        ({"data": [ENTRY | {"rows": {"source": "tint.npz"}}]}, "names data that are not there"),
+        (
+            {"data": [ENTRY, tiny_entry("Last", epoch=3)]},
+            "data set 'Last': There is no recipe setting 'epoch'",
+        ),
+    ],
+)
+def test_a_slip_is_named_before_anything_starts(cli, tmp_path, changes, said):
+    result = cli("study", tiny_study(tmp_path, **changes), "-o", tmp_path / "out")
+    assert result.status == 2
+    assert said in result.err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("content", "said"), [(b"a = ", "not valid TOML"), (b"\xff", "not valid TOML")])
+def test_an_unreadable_file_is_refused(cli, tmp_path, content, said):
+    (tmp_path / "study.toml").write_bytes(content)
+    assert said in cli("study", tmp_path / "study.toml").err
+    assert "Cannot read the study file" in cli("study", tmp_path / "none.toml").err
+
+
+def test_options_of_ray_need_ray(cli, tmp_path):
+    assert "go with --ray" in cli("study", tiny_study(tmp_path), "--gpus", 1).err
+
+
+def test_a_dry_run_lists_the_runs_and_writes_nothing(cli, tmp_path):
+    result = cli("study", tiny_study(tmp_path), "--dry-run", "-o", tmp_path / "out")
+    assert "train small (sat, seed 1) on tints" in result.out
+    assert "14 runs for 8 results: 0 finished, 14 to do." in result.out
+    assert not (tmp_path / "out").exists()
+
+
+def test_post_hoc_methods_share_the_plain_classifier(tmp_path):
+    tasks = keys(tmp_path, seeds=[0], methods=["gini", "msp", "odin", "mc_dropout", "auto", "confidnet"])
+    plain, confidnet = (task for task in tasks.values() if isinstance(task, Train))
+    assert (plain.run.method.name, confidnet.classifier) == ("cross_entropy", plain)
+
+
+def test_a_key_follows_settings_and_data_and_nothing_else(tmp_path):
+    (tmp_path / "moved").mkdir()
+    before = keys(tmp_path).keys()
+    assert keys(tmp_path / "moved", title="Other", data=[tiny_entry("Renamed")]).keys() == before
+    assert keys(tmp_path, seeds=[1, 2, 0]).keys() > before
+    assert not keys(tmp_path, data=[tiny_entry(epochs=3)]).keys() & before
+    plan = plan_study(tiny_study(tmp_path))
+    write_images(tmp_path / "tints.npz", seed=1)
+    assert not distinct(plan.tasks, Store(tmp_path, DataFolder(tmp_path))).keys() & before
