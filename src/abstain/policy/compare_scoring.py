@@ -96,6 +96,7 @@ def score_held_out(
                             if candidate.outside_failure is None:
                                 candidate.record(fitted, outer_part, outer)
                 advance(1)
+            del tuning  # Most of the rows, copied: gone before the next fold copies its own.
     for candidate in candidates:
         missing = np.isnan(candidate.values)
         if candidate.failure is None and missing[:count].any():
