@@ -16,6 +16,7 @@ from abstain.cli.train import (
     TextColumnOption,
     UnitsOption,
     given,
+    network_failures,
     unit_columns,
 )
 from abstain.errors import InputError, listing, require_extra, warn
@@ -129,22 +130,22 @@ def infer(
     note(everything.describe())
     rows = limited_to(_chosen(everything, split, seen), limit)
     options |= {"kind": kind, "batch_size": batch_size}
-    if policy is not None:
-        options |= _as_for(policy, network, kind)
-    elif perturb:
-        tuning = (
-            None
-            if tune_on is None
-            else limited_to(_tuning_rows(network, everything, rows, tune_on, seen), limit)
-        )
-        options["perturb"] = [_perturbation(name, network, everything, tuning, options) for name in perturb]
-        options = {name: value for name, value in options.items() if name not in ("temperature", "epsilon")}
-    try:
+    with network_failures():
+        if policy is not None:
+            options |= _as_for(policy, network, kind)
+        elif perturb:
+            tuning = (
+                None
+                if tune_on is None
+                else limited_to(_tuning_rows(network, everything, rows, tune_on, seen), limit)
+            )
+            options["perturb"] = [
+                _perturbation(name, network, everything, tuning, options) for name in perturb
+            ]
+            options = {
+                name: value for name, value in options.items() if name not in ("temperature", "epsilon")
+            }
         result = network.infer(rows.without_labels() if no_labels else rows, seed=seed, **options)
-    except RuntimeError as error:
-        raise InputError(
-            f"The model failed on these rows: {error}. Check --image-size and --mean, or lower --batch-size."
-        ) from error
     write_predictions(result, output)
     _report(result, output, json)
 

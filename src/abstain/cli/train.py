@@ -1,5 +1,8 @@
 """abstain train"""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,9 +10,10 @@ import typer
 
 from abstain.cli.output import JsonFlag, note, print_json, say
 from abstain.errors import InputError, require_extra
+from abstain.wording import percent
 
 if TYPE_CHECKING:
-    from abstain.nn import Model
+    from abstain.nn.model import Epoch, Model
 
 RootOption = Annotated[
     Path | None, typer.Option(help="The folder that holds, or will hold, a named data set.")
@@ -35,6 +39,17 @@ DATA_HELP = "cifar10, cifar100, svhn, fashion-mnist, an npz, a folder or zip of 
 def given(**values: Any) -> dict[str, Any]:
     """The options that the user set."""
     return {name: value for name, value in values.items() if value is not None}
+
+
+@contextmanager
+def network_failures() -> Iterator[None]:
+    """PyTorch and timm report a wrong input size, and a full GPU, with these two types."""
+    try:
+        yield
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"The model failed on these rows: {error}\nCheck --image-size, or lower --batch-size."
+        ) from error
 
 
 def unit_columns(units: list[str] | None) -> list[str] | None:
@@ -120,8 +135,20 @@ def train(
     note(rows.describe())
     if output.is_file() and not overwrite:
         note(f"{output} exists: checking that it is this run.")
-    model = nn.train(run, output, data=rows, device=device, overwrite=overwrite)
+    with network_failures():
+        model = nn.train(run, output, data=rows, device=device, overwrite=overwrite, on_epoch=_note_epoch)
     _report(model, output, rows.sizes, json)
+
+
+def _note_epoch(epoch: "Epoch") -> None:
+    if epoch.stage == "classifier":
+        if sys.stderr.isatty():
+            print("\r\x1b[K", end="", file=sys.stderr)  # Over the progress line.
+        tune = "" if epoch.tune_loss is None else f", tune loss {epoch.tune_loss:.3f}"
+        note(
+            f"Member {epoch.member + 1}, epoch {epoch.epoch}: loss {epoch.loss:.3f}, "
+            f"training accuracy {percent(epoch.accuracy)}{tune}"
+        )
 
 
 def _parsed(settings: list[str]) -> dict[str, Any]:
@@ -147,8 +174,6 @@ def _report(model: "Model", output: Path, sizes: dict[str, int], json: bool) -> 
 
     import msgspec
 
-    from abstain.wording import percent
-
     assert model.run is not None
     if json:
         facts = {
@@ -159,12 +184,6 @@ def _report(model: "Model", output: Path, sizes: dict[str, int], json: bool) -> 
         }
         print_json(facts | msgspec.to_builtins({"run": model.run, "history": model.history}))
         return
-    last = {epoch.member: epoch for epoch in model.history if epoch.stage == "classifier"}
-    for member, epoch in last.items():
-        say(
-            f"Member {member + 1}: loss {epoch.loss:.3f} and training accuracy "
-            f"{percent(epoch.accuracy)} in epoch {epoch.epoch}."
-        )
     say(f"Saved {output}, model id {model.model_id}.")
     if held_out := [name for name in ("validation", "test") if name in sizes]:
         say(f"Next: abstain infer {shlex.quote(str(output))} --split {held_out[0]} -o {held_out[0]}.npz")

@@ -89,6 +89,7 @@ class Unpacker:
         self.names = [
             each.name for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
         ]
+        self.required = sum(each.name in self.names and each.default is each.empty for each in parameters)
         self.takes_any_name = any(each.kind == each.VAR_KEYWORD for each in parameters)
 
     def __call__(self, batch: Any) -> Batch:
@@ -113,11 +114,13 @@ class Unpacker:
         return Batch(inputs, rows, _labels(labels, rows), None if ids is None else _array(ids).reshape(-1))
 
     def _divided(self, parts: Sequence[Any]) -> tuple[Any, Any]:
-        """The labels are the first part, after the input, with one value or one one-hot row an example."""
+        """The labels are the first part, after the model's inputs, with one class a row."""
         if len(parts) == 1:
             return parts[0], None
-        for position, part in enumerate(parts[1:], 1):
-            if part is None or _could_be_labels(part):
+        for position in range(max(self.required, 1), len(parts)):
+            part = parts[position]
+            # A mask can be one-hot by chance, so not where the model has room for it and more follows.
+            if part is None or _could_be_labels(part, position >= min(len(self.names), len(parts) - 1)):
                 return parts[0] if position == 1 else parts[:position], part
         if len(parts) <= len(self.names):
             return parts, None
@@ -152,11 +155,11 @@ def _array(values: Any) -> np.ndarray:
     return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True).copy()
 
 
-def _could_be_labels(part: Any) -> bool:
+def _could_be_labels(part: Any, one_hot: bool) -> bool:
     if isinstance(part, Mapping):
         return False
     values = _array(part)
-    return values.ndim < 2 or values.size == len(values) or _one_hot(values)
+    return values.ndim < 2 or values.size == len(values) or (one_hot and _one_hot(values))
 
 
 def _one_hot(values: np.ndarray) -> bool:

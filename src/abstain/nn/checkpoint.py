@@ -36,6 +36,7 @@ class _Header(_Versioned):
     model_id: str
     data_fingerprint: str | None
     history: tuple[Epoch, ...]
+    data_sample: str | None = None
 
 
 def write_tensors(path: PathLike, tensors: Mapping[str, Tensor], header: msgspec.Struct) -> None:
@@ -99,6 +100,7 @@ def save(model: Model, path: PathLike) -> None:
         model.model_id,
         model.data_fingerprint,
         model.history,
+        model.data_sample,
     )
     write_tensors(path, tensors, header)
 
@@ -125,7 +127,14 @@ def read_checkpoint(path: PathLike, device: torch.device) -> Model:
     except (msgspec.DecodeError, RuntimeError, TypeError) as error:
         raise InputError(f"{path} is damaged: {str(error)[:300]}") from error
     model = Model(
-        members, header.form, header.classes, header.run, header.history, header.data_fingerprint, dynamics
+        members,
+        header.form,
+        header.classes,
+        header.run,
+        header.history,
+        header.data_fingerprint,
+        dynamics,
+        header.data_sample,
     )
     if model.model_id != header.model_id:
         raise InputError(f"{path} is damaged: its weights do not match their digest. Copy or train it again.")

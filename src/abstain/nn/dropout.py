@@ -43,8 +43,13 @@ def _names(module: nn.Module) -> Iterator[str]:
     for kind in type(module).__mro__:
         for name, method in vars(kind).items():
             if inspect.isfunction(method) and name != "__init__" and kind is not nn.Module:
-                used = getattr(getattr(inspect.unwrap(method), "__code__", None), "co_names", ())
-                yield from used if "training" in used else ()
+                code = getattr(inspect.unwrap(method), "__code__", method.__code__)
+                if "training" in code.co_names:
+                    yield from code.co_names
+                    # The names of keyword arguments, such as attention's dropout_p.
+                    yield from (
+                        str(word) for words in code.co_consts if isinstance(words, tuple) for word in words
+                    )
 
 
 class _OnlyDropout(TorchFunctionMode):

@@ -18,6 +18,7 @@ from abstain.nn.member import Member, borrowed_members, to_numpy
 from abstain.nn.perturbation import Perturbation, perturbed_scores, require_single_for_gaussians
 from abstain.predictions import Predictions
 from abstain.predictions.classes import declared_classes
+from abstain.predictions.outputs import MAX_MEMBERS
 
 GRADIENT_NORM = "gradient_norm"
 _ROWS_TO_JUDGE = 64
@@ -131,8 +132,10 @@ class _Work:
 
     def __post_init__(self) -> None:
         self.passes = self.passes or 0
-        if not isinstance(self.passes, Integral) or (self.passes and self.passes < 2):
-            raise InputError(f"dropout_passes must be a whole number of at least 2, not {self.passes!r}.")
+        if not isinstance(self.passes, Integral) or (self.passes and not 2 <= self.passes <= MAX_MEMBERS):
+            raise InputError(
+                f"dropout_passes must be a whole number from 2 to {MAX_MEMBERS:,}, not {self.passes!r}."
+            )
         if self.rate is not None and not (self.passes and 0 < self.rate < 1):
             raise InputError("dropout_rate must be over 0 and under 1, and goes with dropout_passes.")
         self.varied: set[int] = set()

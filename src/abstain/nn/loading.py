@@ -150,7 +150,9 @@ def _processor_form(name: str) -> ImageForm:
             f"Cannot tell how {name} prepares images ({error}). Call abstain.nn.infer with your own loader."
         ) from error
     bicubic = settings.get("resample") == _BICUBIC
-    return ImageForm(shape, tuple(mean), tuple(std), crop, "bicubic" if bicubic else "bilinear")
+    return ImageForm(
+        shape, tuple(mean), tuple(std), crop, "bicubic" if bicubic else "bilinear", crop_rounds_down=True
+    )
 
 
 def _built(name: str) -> nn.Module:

@@ -70,7 +70,8 @@ class Model:
     Attributes:
         members: Plain modules that return the classes' logits.
         form: How images or text are prepared for them.
-        run, history, data_fingerprint, dynamics: Of a model that abstain trained.
+        run, history, dynamics: Of a model that abstain trained.
+        data_fingerprint, data_sample: Digests of that run's list of rows, and of some rows' content.
     """
 
     members: tuple[nn.Module, ...]
@@ -80,6 +81,7 @@ class Model:
     history: tuple[Epoch, ...] = ()
     data_fingerprint: str | None = None
     dynamics: Dynamics | None = None
+    data_sample: str | None = None
 
     def __repr__(self) -> str:
         return f"Model({self.model_id}, members={len(self.members)})"
@@ -139,8 +141,13 @@ class Model:
         return columns[rows.labels]
 
     def infer(self, rows: Dataset, *, batch_size: int | None = None, **options: Any) -> Predictions:
-        """`abstain.nn.infer`, with its options, on these rows. Adds their ids and units."""
-        data = self.infer_batches(self.loader(rows, batch_size), **options)
+        """`abstain.nn.infer`, with its options, on these rows. Adds their ids, units and groups."""
+        loader = self.loader(rows, batch_size)
+        if isinstance(rows.store, Texts):  # Texts of like length share a batch, which saves most padding.
+            order = np.argsort([len(rows.store.texts[at]) for at in rows.positions], kind="stable")
+            data = self.infer_batches(self.loader(rows[order], batch_size), **options)[np.argsort(order)]
+        else:
+            data = self.infer_batches(loader, **options)
         if self.classes is None and data.labels is not None and not isinstance(rows.classes[0], int):
             if len(rows.classes) != data.n_classes:
                 raise InputError(
@@ -150,7 +157,7 @@ class Model:
                     "(--no-labels)."
                 )
             data = data.replace(classes=rows.classes)
-        return data.replace(ids=rows.unique_ids, units=rows.units)
+        return data.replace(ids=rows.unique_ids, units=rows.units, groups=rows.groups)
 
     def infer_batches(self, loader: Any, *, features: bool | str = False, **options: Any) -> Predictions:
         """The same, on batches that are already prepared."""

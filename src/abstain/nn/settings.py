@@ -115,7 +115,7 @@ class Method(_Settings, frozen=True):
         payoff: Deep Gamblers' odds, over 1 and at most the number of classes. By default 2.2 (1.5 for two).
         warm_up: The share of epochs on plain cross-entropy. By default 1/3 (Deep Gamblers) or 1/2 (SAT).
         entropy_weight: Adds this much of the classes' entropy to the loss, as Feng et al. do.
-        confidence_*: ConfidNet's second stage: its epochs (by default the recipe's), hidden widths,
+        confidence_*: ConfidNet's second stage: its epochs (the recipe's, or 1,000 steps), hidden widths,
             Adam's rate, the split that it learns from, and whether its images are augmented. If they are
             not, their features are computed only once.
     """

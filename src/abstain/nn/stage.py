@@ -67,7 +67,9 @@ class Stage:
         self.best: dict[str, Tensor] = {}
         self.correct: list[Tensor] = []
 
-    def fit(self, rows: Dataset, tune: Dataset | None, file: Path | None, key: str, title: str) -> None:
+    def epochs(
+        self, rows: Dataset, tune: Dataset | None, file: Path | None, key: str, title: str
+    ) -> Iterator[Epoch]:
         """Train to the last epoch, from where `file` left off. `tune` rows choose the epoch to keep."""
         if file is not None and file.exists():
             self._resume(file, key)
@@ -85,6 +87,7 @@ class Stage:
                 self.correct += [correct] if self.recording else []
                 if file is not None:
                     self._save(file, key)
+                yield self.history[-1]
         if self.best:
             self.objective.network.load_state_dict(self.best)
         self.objective.eval().zero_grad()

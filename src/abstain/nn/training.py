@@ -2,7 +2,8 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,9 @@ from abstain.nn.settings import Method, Recipe, Run
 from abstain.nn.stage import Stage, derived_seed
 from abstain.wording import count
 
+_CONFIDENCE_BATCH = 128
+_CONFIDENCE_STEPS = 1000
+
 
 def train(
     run: Run,
@@ -32,6 +36,7 @@ def train(
     classifier: Model | None = None,
     device: DeviceLike = None,
     overwrite: bool = False,
+    on_epoch: Callable[[Epoch], object] | None = None,
 ) -> Model:
     """Train a run. Only its train and tune rows are ever shown to the networks.
 
@@ -40,6 +45,7 @@ def train(
         data: `load_data(run.data)`, if already at hand.
         classifier: For ConfidNet, the same run's cross-entropy model, which spares the first stage.
         overwrite: Start afresh, and replace another run's checkpoint.
+        on_epoch: Called with each epoch's line of the history, once it is saved.
 
     Raises:
         Diverged: The loss stopped being a number.
@@ -52,30 +58,17 @@ def train(
     if output is not None:
         check_output(output, [run.data.source, run.data.manifest])
     data = load_data(run.data) if data is None else data
-    if output is not None and Path(output).exists() and not overwrite:
-        return _finished(run, data, output, chosen)
     state = None if output is None else Path(f"{output}.resume")
     with torch.inference_mode(False):
-        trainer = _Trainer(run, data, state, chosen)
+        trainer = _Trainer(run, data, state, chosen, on_epoch)
         if overwrite:
             _clear(state)
+        elif output is not None and Path(output).exists():
+            return trainer.finished(output)
         model = trainer.train(classifier)
     if output is not None:
         checkpoint.save(model, output)
         _clear(state)
-    return model
-
-
-def _finished(run: Run, data: Dataset, output: PathLike, device: torch.device) -> Model:
-    advice = "Pick another output, or replace it with overwrite=True (--overwrite)."
-    try:
-        model = checkpoint.read_checkpoint(output, device)
-    except InputError as error:
-        raise InputError(f"{output} exists, and is not a checkpoint that can be read. {advice}") from error
-    if model.run != run or model.data_fingerprint != data.fingerprint:
-        raise InputError(
-            f"{output} holds a run with other {'settings' if model.run != run else 'data'}. {advice}"
-        )
     return model
 
 
@@ -103,7 +96,10 @@ class _Features:
 
 
 class _Trainer:
-    def __init__(self, run: Run, data: Dataset, state: Path | None, device: torch.device) -> None:
+    def __init__(
+        self, run: Run, data: Dataset, state: Path | None, device: torch.device, on_epoch: Any
+    ) -> None:
+        self.on_epoch = on_epoch
         self.run, self.data, self.state, self.device = run, data, state, device
         self.rows = _training_rows(data)
         checked_payoff(run, len(data.classes))
@@ -113,10 +109,24 @@ class _Trainer:
             raise InputError(
                 "This run needs labelled tune rows and has too few. Raise the tune share (--tune)."
             )
-        self.form, sampled = fitted_form(run, data, self.rows)
-        self.key = f"{run.key} {data.fingerprint} {sampled}"
+        self.form, self.sample = fitted_form(run, data, self.rows)
+        self.key = f"{run.key} {data.fingerprint} {self.sample}"
         self.history: list[Epoch] = []
         self.correct: list[torch.Tensor] = []
+
+    def finished(self, output: PathLike) -> Model:
+        advice = "Pick another output, or replace it with overwrite=True (--overwrite)."
+        try:
+            model = checkpoint.read_checkpoint(output, self.device)
+        except InputError as error:
+            raise InputError(
+                f"{output} exists, and is not a checkpoint that can be read. {advice}"
+            ) from error
+        if model.run != self.run:
+            raise InputError(f"{output} holds a run with other settings. {advice}")
+        if model.data_fingerprint != self.data.fingerprint or model.data_sample not in (None, self.sample):
+            raise InputError(f"{output} holds a run on other data. {advice}")
+        return model
 
     def train(self, classifier: Model | None) -> Model:
         run = self.run
@@ -136,7 +146,9 @@ class _Trainer:
             networks = tuple(
                 self._confidence_stage(number, network) for number, network in enumerate(networks)
             )
-        return dataclasses.replace(classifier, members=networks, run=run, history=tuple(self.history))
+        return dataclasses.replace(
+            classifier, members=networks, run=run, history=tuple(self.history), data_sample=self.sample
+        )
 
     def _check_classifier(self, classifier: Model) -> None:
         plain = self.run.replace(method=Method(entropy_weight=self.run.method.entropy_weight))
@@ -167,9 +179,11 @@ class _Trainer:
         with seeded(derived_seed(self.run.seed, member, 2)):
             network = ConfidNet(copy.deepcopy(classifier), method.confidence_layers)
         on_tune = method.confidence_rows == "tune"
+        learning = self.tune if on_tune else self.rows
+        enough = math.ceil(_CONFIDENCE_STEPS / math.ceil(len(learning) / _CONFIDENCE_BATCH))
         recipe = self.run.recipe.replace(
-            epochs=method.confidence_epochs or self.run.recipe.epochs,
-            batch_size=128,
+            epochs=method.confidence_epochs or max(self.run.recipe.epochs, enough),
+            batch_size=_CONFIDENCE_BATCH,
             optimiser="adam",
             learning_rate=method.confidence_rate,
             weight_decay=0.0,
@@ -177,7 +191,7 @@ class _Trainer:
             keep="last" if on_tune else self.run.recipe.keep,
         )
         form: Any = self.form
-        body, splits = network.body, [self.tune if on_tune else self.rows, self.tune]
+        body, splits = network.body, [learning, self.tune]
         if not method.confidence_augment:
             splits = [self._as_features(classifier, rows) for rows in splits[: 1 + (recipe.keep == "best")]]
             form, network.body = _Features, torch.nn.Identity()
@@ -207,7 +221,9 @@ class _Trainer:
         title = f"Training the {name}" + (
             f" of member {member + 1} of {self.run.members}" * (self.run.members > 1)
         )
-        stage.fit(rows, splits[-1] if recipe.keep == "best" else None, file, self.key, title)
+        for epoch in stage.epochs(rows, splits[-1] if recipe.keep == "best" else None, file, self.key, title):
+            if self.on_epoch is not None:
+                self.on_epoch(epoch)
         self.history += stage.history
         return stage
 

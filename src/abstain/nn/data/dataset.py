@@ -37,6 +37,7 @@ class Dataset:
         labels: Indices into `classes`; -1 for no label.
         splits: The split of each row; "" where the source names none.
         units: Rows with one unit, such as a patient, stay in one split.
+        groups: A subgroup a row, such as a site, for a policy by group.
         fingerprint: A digest of the whole source's ids, labels, own splits and units.
     """
 
@@ -49,6 +50,7 @@ class Dataset:
     splits: np.ndarray
     units: np.ndarray | None
     fingerprint: str
+    groups: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -60,6 +62,7 @@ class Dataset:
         splits: Any = None,
         units: np.ndarray | None = None,
         classes: Sequence[ClassName] | None = None,
+        groups: Sequence[str] | None = None,
     ) -> Self:
         """Labels are values, or indices if `classes` is given."""
         ids = np.asarray(ids)
@@ -71,7 +74,16 @@ class Dataset:
         for column in (ids, codes, splits, () if units is None else units):
             digest.update(repr(np.asarray(column).tolist()).encode(errors="replace"))
         return cls(
-            name, store, np.arange(len(ids)), codes, classes, ids, splits, units, digest.hexdigest()[:16]
+            name,
+            store,
+            np.arange(len(ids)),
+            codes,
+            classes,
+            ids,
+            splits,
+            units,
+            digest.hexdigest()[:16],
+            None if groups is None else np.array(groups),
         )
 
     def __len__(self) -> int:
@@ -87,7 +99,9 @@ class Dataset:
                     f"{self.name} has no split {rows!r}. Choose from {listing([*self.sizes, 'all'])}."
                 )
             rows = slice(None) if rows == "all" else self.splits == rows
-        columns = {name: getattr(self, name) for name in ("positions", "labels", "ids", "splits", "units")}
+        columns = {
+            name: getattr(self, name) for name in ("positions", "labels", "ids", "splits", "units", "groups")
+        }
         rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
         return dataclasses.replace(self, **{name: v[rows] for name, v in columns.items() if v is not None})
 

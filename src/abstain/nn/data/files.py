@@ -112,7 +112,7 @@ class ImageFiles:
 
 
 def _geometry(form: ImageForm) -> tuple[object, ...]:
-    return form.size, form.crop, form.interpolation
+    return form.size, form.crop, form.crop_rounds_down, form.interpolation
 
 
 def _stacked(images: list[np.ndarray]) -> np.ndarray:

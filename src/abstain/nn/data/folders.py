@@ -34,18 +34,25 @@ def read_folder(path: Path, data: Data) -> Dataset:
         raise InputError(
             f"{path} has no manifest, so it has no columns to name. Pass manifest= (--manifest)."
         )
-    splits, labels = map(list, zip(*(_place(name.removeprefix(top)) for name in names), strict=True))
-    unit_columns = []
+    splits, labels = _places([name.removeprefix(top).split("/")[:-1] for name in names])
+    unit_columns, groups = [], None
     if manifest is not None:
+        groups = manifest.find(None, ["group"])
         splits, unit_columns = manifest.splits(data) or splits, manifest.unit_columns(data)
         if (stated := manifest.find(data.label_column, LABEL_COLUMNS)) is not None:
             labels = labels if _folders_name(stated, labels) else stated
-    elif answers := _imagenet_answers(tree):
+    elif answers := _imagenet_answers(tree) or _sorted_answers(names, labels):
         names, splits, labels = _as_imagenet(names, splits, labels, answers)
     if data.units is None and any(patients := [_patient(tree, name) for name in names]):
         unit_columns.append(patients)
     return Dataset.of(
-        path.name or str(path), ImageFiles(tree, names), names, labels, splits, linked_units(unit_columns)
+        path.name or str(path),
+        ImageFiles(tree, names),
+        names,
+        labels,
+        splits,
+        linked_units(unit_columns),
+        groups=groups,
     )
 
 
@@ -76,11 +83,15 @@ def _common_folder(names: Sequence[str]) -> str:
     return "".join(f"{part}/" for part in parts[:kept])
 
 
-def _place(name: str) -> tuple[str, str]:
-    """The split and the class that a file's folders name."""
-    folders = name.split("/")[:-1]
-    split = SPLIT_NAMES[folders.pop(0).lower()] if folders and folders[0].lower() in SPLIT_NAMES else ""
-    return split, folders[0] if folders else ""
+def _places(paths: Sequence[list[str]]) -> tuple[list[str], list[str]]:
+    """The split and the class that each file's folders name."""
+    tops = {path[0] for path in paths if path}
+    named = {top: SPLIT_NAMES[top.lower()] for top in tops if top.lower() in SPLIT_NAMES}
+    # Beside invalid/, a folder valid/ that holds images is a class.
+    if len(named) < len(tops) and not any(len(path) > 1 and path[0] in named for path in paths):
+        named = {}
+    splits = [named.get(path[0], "") if path else "" for path in paths]
+    return splits, [[*path, "", ""][bool(split)] for path, split in zip(paths, splits, strict=True)]
 
 
 def _folders_name(labels: Sequence[str], folders: Sequence[str]) -> bool:
@@ -166,6 +177,16 @@ def _imagenet_answers(tree: Tree) -> dict[str, str]:
             f"Cannot read the answers in {tiny or kaggle or devkit}: {error}. Unpack it again."
         ) from error
     return {}
+
+
+def _sorted_answers(names: Sequence[str], folders: Sequence[str]) -> dict[str, str]:
+    """The same, where ImageNet's validation images have been moved into class folders."""
+    stems = (posixpath.splitext(posixpath.basename(name))[0] for name in names)
+    return {
+        stem: folder
+        for stem, folder in zip(stems, folders, strict=True)
+        if folder and stem.startswith("ILSVRC2012_val_")
+    }
 
 
 def _as_imagenet(

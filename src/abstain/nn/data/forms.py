@@ -20,6 +20,7 @@ class ImageForm(msgspec.Struct, frozen=True, tag="image"):
     Attributes:
         crop: Keep the aspect, and take a centre of this share of the shorter side. None squeezes the whole
             image in, so that nothing at its edge is lost.
+        crop_rounds_down: Where the margins cannot be equal, as Hugging Face crops; else as torchvision does.
     """
 
     size: tuple[int, int]
@@ -27,6 +28,7 @@ class ImageForm(msgspec.Struct, frozen=True, tag="image"):
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
     crop: float | None = None
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    crop_rounds_down: bool = False
 
     def __post_init__(self) -> None:
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or not min(self.std) > 0:
@@ -46,7 +48,8 @@ class ImageForm(msgspec.Struct, frozen=True, tag="image"):
         return wide * height // width, wide
 
     def centre(self, height: int, width: int) -> tuple[slice, slice]:
-        top, left = round((height - self.size[0]) / 2), round((width - self.size[1]) / 2)
+        margins = (height - self.size[0]) / 2, (width - self.size[1]) / 2
+        top, left = (int(margin) if self.crop_rounds_down else round(margin) for margin in margins)
         return slice(top, top + self.size[0]), slice(left, left + self.size[1])
 
     def pixels(self, images: np.ndarray, device: torch.device) -> Tensor:

@@ -67,10 +67,7 @@ def read_rows(content: bytes, name: str) -> list[list[str]]:
         except pl.exceptions.PolarsError as error:
             raise InputError(f"Cannot read {name}: {error}") from error
         return [frame.columns, *(["" if cell is None else str(cell) for cell in row] for row in frame.rows())]
-    try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{name} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from error
+    text = _decoded(content, name)
     first = text.partition("\n")[0]
     tabs = "\t" in first or name.lower().endswith(".tsv")
     rows = _cells(text, "\t" if tabs else max(",;", key=first.count), name)
@@ -82,6 +79,13 @@ def read_rows(content: bytes, name: str) -> list[list[str]]:
                 f"Row {number:,} of {name} has {len(row)} cells, but the first has {len(rows[0])}."
             )
     return rows
+
+
+def _decoded(content: bytes, name: str) -> str:
+    try:
+        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from error
 
 
 def _cells(text: str, delimiter: str, name: str) -> list[list[str]]:
@@ -122,8 +126,13 @@ class Texts:
 
 
 def read_texts(path: Path, data: Data) -> Dataset:
-    """A table with a column of text. With no header, the columns are called 0, 1 and so on."""
-    rows = read_rows(path.read_bytes(), path.name)
+    """A table with a column of text. With no header, the columns are 0, 1 and so on. Or one text a line."""
+    content = path.read_bytes()
+    if path.suffix.lower() == ".txt" and b"\t" not in content:
+        lines = [line.rstrip("\r") for line in _decoded(content, path.name).split("\n")]
+        numbers = [number for number, line in enumerate(lines) if line]
+        return Dataset.of(path.name, Texts([lines[number] for number in numbers]), numbers)
+    rows = read_rows(content, path.name)
     usual = {*_TEXT_COLUMNS, *LABEL_COLUMNS}
     headed = any(
         _plain(cell) in usual or (cell == data.text_column and not cell.isdigit()) for cell in rows[0]
@@ -150,5 +159,11 @@ def read_texts(path: Path, data: Data) -> Dataset:
         labels = other if len(set(other)) < len(other) else None
     units = linked_units(table.unit_columns(data))
     return Dataset.of(
-        path.name, Texts(texts), ids or np.arange(len(texts)), labels, table.splits(data), units
+        path.name,
+        Texts(texts),
+        ids or np.arange(len(texts)),
+        labels,
+        table.splits(data),
+        units,
+        groups=table.find(None, ["group"]),
     )

@@ -1,0 +1,147 @@
+import json
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+torch = pytest.importorskip("torch")
+
+import safetensors.torch  # noqa: E402
+
+import abstain  # noqa: E402
+from tests.nn.support import save_image, stripes, stripes_folder  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    data = abstain.nn.Data(stripes_folder(folder / "images", rows=300), tune=0.1, validation=0.3)
+    run = abstain.nn.Run(data, image_size=12, recipe=abstain.nn.Recipe(epochs=4, batch_size=16))
+    abstain.nn.train(run, folder / "model.safetensors", device="cpu")
+    return folder / "model.safetensors"
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_from_images_to_decisions_with_a_tuned_perturbed_score(cli, trained, tmp_path):
+    result = cli(
+        "infer", trained, "--split", "validation", "--perturb", "gini", "--tune-on", "tune", "-o", "val.npz"
+    )
+    assert "Tuned gini_perturbed on 30 rows" in result.err
+    assert "90 rows, 3 classes" in result.out
+    assert (
+        cli("fit", "val.npz", "--coverage", 0.8, "--score", "gini_perturbed", "-o", "policy.json").status == 0
+    )
+    for number, image in enumerate(stripes(30, seed=7)[0]):
+        save_image(tmp_path / "new" / f"{number:02}.png", image)
+
+    assert cli("infer", trained, "new", "--perturb", "gini", "--epsilon", 0.5, "-o", "other.npz").status == 0
+    assert "Make them the same way" in cli("apply", "policy.json", "other.npz", "-o", "decisions.csv").err
+    assert "no labels" in cli("infer", trained, "new", "--policy", "policy.json", "-o", "new.npz").out
+    assert cli("apply", "policy.json", "new.npz", "-o", "decisions.csv").status == 0
+    decisions = pl.read_csv("decisions.csv")
+    assert decisions["id"][0] == "00.png"
+    assert (decisions["prediction"] == pl.Series(["high", "middle", "sunk"] * 10)).mean() > 0.7
+
+    decide = abstain.nn.SelectiveModel(abstain.nn.load(trained), abstain.Policy.load("policy.json"))
+    assert decide(abstain.nn.load_data("new")).accepted.tolist() == decisions["accepted"].to_list()
+
+
+def test_held_out_rows_are_found_again_only_in_the_same_data(cli, trained):
+    shutil.copytree(trained.parent / "images", "moved")
+    cli("infer", trained, "--split", "test", "-o", "a.npz")
+    cli("infer", trained, "moved", "--split", "test", "-o", "b.npz")
+    expected = abstain.nn.load_data(abstain.nn.load(trained).run.data)["test"].ids.tolist()
+    assert abstain.read("a.npz").ids.tolist() == abstain.read("b.npz").ids.tolist() == expected
+    assert (
+        "trained on rows among these" in cli("infer", trained, "moved", "--split", "all", "-o", "a.npz").err
+    )
+    shutil.copy("moved/high/0-0.png", "moved/high/added.png")
+    assert "no split 'test'" in cli("infer", trained, "moved", "--split", "test", "-o", "a.npz").err
+
+
+def test_classes_are_matched_by_name(cli, trained, tmp_path):
+    stripes_folder(tmp_path / "new", rows=30, seed=3)
+    shutil.rmtree("new/high")
+    assert json.loads(cli("infer", trained, "new", "-o", "a.npz", "--json").out)["accuracy"] > 0.7
+    shutil.move("new/sunk", "new/patient7")
+    assert "--no-labels" in cli("infer", trained, "new", "-o", "a.npz").err
+    assert cli("infer", trained, "new", "--no-labels", "-o", "a.npz").status == 0
+
+
+def test_everything_a_network_adds_reaches_the_file(cli, trained):
+    options = [
+        "--features",
+        "--dropout-passes",
+        3,
+        "--gradient-norm",
+        "--perturb",
+        "odin",
+        "--perturb",
+        "mahalanobis",
+    ]
+    assert cli("infer", trained, "--split", "test", "--limit", 12, *options, "-o", "a.npz").status == 0
+    data = abstain.read("a.npz")
+    assert (data.logits.shape, data.features.shape) == ((3, 12, 3), (12, 256))
+    assert set(data.scores) == {"gradient_norm", "odin", "mahalanobis_perturbed"}
+    assert data.provenance["outputs"] == {"dropout_passes": 3}
+
+
+def test_the_users_own_function_and_weights(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from torch import nn\ndef build():\n    return nn.Sequential(nn.Flatten(), nn.Linear(144, 3))\n"
+    )
+    images, labels = stripes(9)
+    np.savez("set.npz", images=images, labels=labels)
+    weights = torch.randn(2, 3, 144)
+    for number in (0, 1):
+        safetensors.torch.save_file(
+            {"module.1.weight": weights[number], "module.1.bias": torch.zeros(3)}, f"{number}.st"
+        )
+    options = [
+        "set.npz",
+        "--weights",
+        "0.st",
+        "--weights",
+        "1.st",
+        "--mean",
+        0.5,
+        "--std",
+        0.25,
+        "-o",
+        "a.npz",
+    ]
+    assert cli("infer", "mine.py:build", *options, "--image-size", 12).status == 0
+    data = abstain.read("a.npz")
+    np.testing.assert_allclose(
+        data.logits, (images.reshape(9, -1) / 255 - 0.5) / 0.25 @ weights.mT.numpy(), atol=1e-4
+    )
+    cli("infer", "mine:build", *options, "--image-size", 12, "--mean", 0.4)
+    assert abstain.read("a.npz").model_id != data.model_id
+    assert "The model failed on these rows" in cli("infer", "mine:build", *options, "--image-size", 8).err
+    assert "--image-size" in cli("infer", "mine:build", *options).err
+    assert "AttributeError" in cli("infer", "mine:other", *options, "--image-size", 12).err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "Which rows?"),
+        (["--split", "val1"], "no split 'val1'"),
+        (["--split", "tune", "--perturb", "odin", "--tune-on", "tune"], "other rows"),
+        (["--split", "test", "--epsilon", 0.1], "--perturb"),
+        (["--split", "test", "--tune-on", "tune"], "--perturb"),
+        (["--split", "test", "--image-size", 9], "has its own"),
+        (["nowhere"], "no file or folder"),
+        (["--split", "test", "-o", "a.csv"], "a.npz"),
+    ],
+)
+def test_bad_options_exit_2_and_write_nothing(options, message, cli, trained, tmp_path):
+    result = cli("infer", trained, "-o", "a.npz", *options)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
+    assert not list(tmp_path.iterdir())

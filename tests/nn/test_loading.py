@@ -1,0 +1,203 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from PIL import Image
+
+import abstain
+from abstain import InputError, metrics
+from abstain.nn import (
+    Data,
+    Perturbation,
+    Recipe,
+    Run,
+    checkpoint,
+    infer,
+    load,
+    load_data,
+    perturbation,
+    train,
+)
+from abstain.nn.data.sources import read_source
+from abstain.nn.inference import read_batches
+from abstain.nn.member import borrowed_members
+from tests.nn.support import downloaded, save_image, stripes_npz
+from tests.support import real_file, real_outputs
+
+STORED = Path(__file__).parent / "stored" / "checkpoint-v1.safetensors"
+IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+FULL_SIZE = bool(os.environ.get("ABSTAIN_FULL_SIZE"))
+
+
+def test_a_version_1_checkpoint_still_gives_its_outputs(tmp_path):
+    expected = json.loads(STORED.with_suffix(".json").read_text())
+    data = load(STORED, device="cpu").infer(load_data(stripes_npz(tmp_path / "stripes.npz"))["test"][:3])
+    assert data.model_id == expected["model_id"]
+    np.testing.assert_allclose(data.logits, expected["logits"], atol=1e-4)
+    for name, values in expected["scores"].items():
+        np.testing.assert_allclose(data.scores[name], values, atol=1e-4)
+
+
+def test_damaged_newer_and_pickled_checkpoints_are_refused(tmp_path):
+    content, file = STORED.read_bytes(), tmp_path / "model.safetensors"
+    tensors, header = checkpoint.read_tensors(STORED)
+    torch.save(tensors, tmp_path / "pickled")
+    changed = tensors | {"members.0.head.bias": tensors["members.0.head.bias"] + 1}
+    for written, message in [
+        (content[:-100], "not a whole safetensors file"),
+        ((tmp_path / "pickled").read_bytes(), "never loaded"),
+        (safetensors.torch.save(changed, {"abstain": header}), "do not match their digest"),
+        (safetensors.torch.save(tensors, {"abstain": '{"format_version": 2}'}), "Upgrade abstain"),
+        (safetensors.torch.save(tensors, {"abstain": "{"}), "damaged"),
+        (safetensors.torch.save({}, {"abstain": header}), "damaged"),
+        (safetensors.torch.save(tensors), "weights alone"),
+    ]:
+        file.write_bytes(written)
+        with pytest.raises(InputError, match=message):
+            load(file)
+
+
+def resnet(depth, weights=20):
+    file = real_file(f"weights/cifar10_resnet{weights}.safetensors")
+    return load(
+        f"abstain.nn.cifar_resnet:resnet{depth}", weights=file, image_size=32, device="cpu", **IMAGENET
+    )
+
+
+def cifar_test():
+    return read_source(Data(real_file("images/cifar10_test.npz")))
+
+
+def test_resnet20_gives_the_recorded_logits():
+    data, recorded = resnet(20).infer(cifar_test()[:200]), real_outputs("cifar10_resnet_ensemble4_logits")
+    np.testing.assert_allclose(data.logits, recorded.logits[0, :200], atol=2e-3)
+    assert np.array_equal(data.labels, recorded.labels[:200])
+    assert data.classes[0] == "airplane"
+    with pytest.raises(InputError, match="does not fit the network: it lacks 'layer1"):
+        resnet(32)
+
+
+def test_resnet20s_perturbed_score_is_the_plain_float64_one():
+    model = resnet(20)
+    network, x = model.members[0].double(), next(iter(model.loader(cifar_test()[:8])))[0]
+
+    def doctor_alpha(images):
+        return 1 / (network(images).softmax(1) ** 2).sum(1) - 1
+
+    leaf = x.double().requires_grad_()
+    expected = doctor_alpha(
+        leaf + 0.002 * torch.autograd.grad(doctor_alpha(leaf).log().sum(), leaf)[0].sign()
+    )
+    data = infer(network.float(), [x], perturb="doctor_alpha", temperature=1.0, epsilon=0.002)
+    np.testing.assert_allclose(data.scores["doctor_alpha_perturbed"], expected.detach(), rtol=0.02)
+
+
+@pytest.mark.skipif(not FULL_SIZE, reason="takes minutes; set ABSTAIN_FULL_SIZE=1")
+def test_resnet20_gives_the_reference_figures_on_all_test_images():
+    model, scores, errors = resnet(20), [], []
+    steps = [Perturbation("doctor_alpha", 1.0, epsilon) for epsilon in (0, 0.00035, 0.002)]
+    with borrowed_members(model, "logits", False, None, gradients=True) as (member,):
+        for batch in read_batches([member], model.loader(cifar_test(), 64), None, ""):
+            clean = member(batch.inputs, batch.rows, gradients=True)
+            back = batch.inputs.continuous - 0.002 * perturbation._direction(steps[0], clean)
+            reversed_step = perturbation._score(
+                steps[0], member(batch.inputs.with_continuous(back), batch.rows)
+            )
+            scores.append([*perturbation.perturbed_scores(steps, member, batch.inputs, clean), reversed_step])
+            errors.append(clean.values.argmax(1).numpy() != batch.labels)
+    errors = np.concatenate(errors)
+    figures = [1 - errors.mean(), *(metrics.auroc(row, errors) for row in np.concatenate(scores, axis=1))]
+    print(figures)
+    assert figures == pytest.approx([0.9173, 0.9224, 0.9225, 0.9094, 0.9197], abs=0.001)
+
+
+def test_distilbert_gives_the_recorded_logits():
+    pytest.importorskip("transformers")
+    rows, recorded = (
+        read_source(Data(real_file("text/sst2_test.tsv"))),
+        real_outputs("sst2_test_distilbert_logits"),
+    )
+    assert np.array_equal(rows.labels, recorded.labels)
+    model = downloaded(
+        lambda: load("hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english", device="cpu")
+    )
+    chosen = slice(None, None, 1 if FULL_SIZE else 60)
+    data = model.infer(rows[chosen], features=True)
+    print(1 - data.errors.mean(), abs(data.logits - recorded.logits[chosen]).max())
+    np.testing.assert_allclose(data.logits, recorded.logits[chosen], atol=1e-3)
+    assert (data.classes, data.features.shape[1]) == (("NEGATIVE", "POSITIVE"), 768)
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for number, (shape, image) in enumerate(
+        zip([(300, 231), (250, 401)], cifar_test().store.parts[0], strict=False)
+    ):
+        save_image(tmp_path / "photos" / f"{number}.png", np.asarray(Image.fromarray(image).resize(shape)))
+    return tmp_path / "photos"
+
+
+def test_a_timm_model_sees_images_as_timm_prepares_them(photos):
+    timm = pytest.importorskip("timm")
+    model = downloaded(lambda: load("timm:resnet18.a1_in1k", device="cpu"))
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model.members[0]))
+    expected = model.members[0](
+        torch.stack([transform(Image.open(file)) for file in sorted(photos.iterdir())])
+    )
+    data = model.infer(read_source(Data(photos)))
+    np.testing.assert_allclose(data.logits, expected.detach(), atol=1e-3)
+    assert (data.classes[0], data.ids.tolist()) == ("n01440764", ["0.png", "1.png"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("ViT", {"size": {"height": 32, "width": 32}}),
+        ("ConvNext", {"size": {"shortest_edge": 32}}),
+        ("Bit", {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}}),
+    ],
+)
+def test_a_hugging_face_image_model_sees_images_as_its_processor_prepares_them(
+    kind, settings, photos, tmp_path
+):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1])
+    transformers.ResNetForImageClassification(config).save_pretrained(tmp_path / "model")
+    processor = getattr(transformers, f"{kind}ImageProcessor")(**settings)
+    processor.save_pretrained(tmp_path / "model")
+    model, rows = load(tmp_path / "model", device="cpu"), read_source(Data(photos))
+    expected = processor([Image.open(file) for file in sorted(photos.iterdir())], return_tensors="pt")
+    assert (next(iter(model.loader(rows)))[0] - expected["pixel_values"]).abs().mean() < 0.01
+    assert model.infer(rows).logits.shape == (2, 2)
+
+
+@pytest.fixture
+def encoder(tmp_path):
+    """A tiny untrained BERT in a folder, with dropout in its attention only."""
+    transformers = pytest.importorskip("transformers")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "film", "a"]
+    (tmp_path / "bert").mkdir()
+    (tmp_path / "bert" / "vocab.txt").write_text("\n".join(words))
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    config = transformers.BertConfig(vocab_size=len(words), hidden_dropout_prob=0.0, **sizes)
+    transformers.BertModel(config).save_pretrained(tmp_path / "bert")
+    return tmp_path / "bert"
+
+
+def test_text_trains_reloads_and_has_attention_dropout(encoder, tmp_path):
+    lines = [f"{'a ' * (row % 7)}{word} film,{word}" for row in range(60) for word in ("good", "bad")]
+    (tmp_path / "reviews.csv").write_text("\n".join(["text,label", *lines]))
+    recipe = Recipe(epochs=4, batch_size=8, optimiser="adamw", learning_rate=0.01)
+    run = Run(Data(tmp_path / "reviews.csv"), f"hf:{encoder}", pretrained=True, dropout=0.0, recipe=recipe)
+    trained, rows = train(run, tmp_path / "text.safetensors", device="cpu"), load_data(run.data)["test"]
+    model = load(tmp_path / "text.safetensors", device="cpu")
+    data = model.infer(rows, batch_size=1)
+    assert (data.classes, data.errors.sum()) == (("bad", "good"), 0)
+    np.testing.assert_allclose(data.logits, trained.infer(rows).logits, atol=1e-4)
+    assert abstain.score(model.infer(rows, dropout_passes=8), "variance").min() > 0
+    with pytest.raises(InputError, match="no trained classifier"):
+        load(encoder)
