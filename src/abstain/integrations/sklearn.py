@@ -1,0 +1,233 @@
+"""A reject option around any scikit-learn classifier, and scorers for searches."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+import abstain
+from abstain import Decisions, InputError, NotCertifiable, Predictions, metrics
+from abstain.decisions import Reason
+from abstain.errors import require_extra, unknown_name, warn
+from abstain.goals.base import check_share
+from abstain.policy.splitting import Deck
+
+require_extra("sklearn", "sklearn", purpose="abstain.integrations.sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone  # noqa: E402
+from sklearn.frozen import FrozenEstimator  # noqa: E402
+from sklearn.utils import _safe_indexing, get_tags, indexable  # noqa: E402
+from sklearn.utils.metaestimators import available_if  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d  # noqa: E402
+
+__all__ = ["SelectiveClassifier", "aurc_scorer", "coverage_at_risk_scorer", "predictions_of"]
+
+Scorer = Callable[[Any, Any, Any], float]
+
+
+def predictions_of(
+    estimator: Any, X: Any, y: Any = None, *, classes: Any = None, **extras: Any
+) -> Predictions:
+    """What a fitted classifier says about X: its probabilities, or else its decision function as logits.
+
+    Args:
+        classes: All classes, sorted. By default the classifier's, and any more that `y` holds.
+        extras: For `Predictions`, such as `ids`, `groups` or `units`.
+    """
+    known = np.asarray(estimator.classes_)
+    if classes is None:
+        classes = known if y is None else np.union1d(known, y)
+    if hasattr(estimator, "predict_proba"):
+        kind, outputs, impossible = "probabilities", estimator.predict_proba(X), 0.0
+    elif hasattr(estimator, "decision_function"):
+        kind, outputs, impossible = "logits", estimator.decision_function(X), -np.inf
+        outputs = np.column_stack([np.zeros(len(outputs)), outputs]) if outputs.ndim == 1 else outputs
+    else:
+        raise InputError(
+            f"{type(estimator).__name__} has neither predict_proba nor decision_function, "
+            "so its predictions cannot be ranked."
+        )
+    if np.shape(outputs)[1:] != known.shape or len(classes) < 2:
+        raise InputError(
+            f"Expected one output for each of at least two classes, but {type(estimator).__name__} has "
+            f"{len(known)} class(es) and outputs of shape {np.shape(outputs)}."
+        )
+    column = {name: index for index, name in enumerate(np.asarray(classes).tolist())}
+    wide = np.full((len(outputs), len(column)), impossible, dtype=np.result_type(outputs, np.float32))
+    wide[:, [column[name] for name in known.tolist()]] = outputs
+    # `predict` need not be the argmax: a tuned threshold or an SVC's Platt scaling departs from it.
+    return Predictions(**{kind: wide}, predicted=estimator.predict(X), labels=y, classes=classes, **extras)
+
+
+def _inner_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
+class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """A classifier with a policy, fitted on rows that the classifier never trained on.
+
+    `predict(X)` answers every row, as scikit-learn expects. `decide(X)` says which answers to act on, and
+    `predict(X, abstain=True)` puts None in place of the others.
+
+    Args:
+        max_risk: As in `abstain.fit`, as are `coverage`, `confidence_level` and `by`.
+        score_name: The `score` of `abstain.fit`.
+        options: Further arguments of `abstain.fit`, such as `{"max_missed": 0.05}`.
+        prefit: The estimator is already fitted, on other rows, so all rows go to the policy. In a search,
+            wrap it in `sklearn.frozen.FrozenEstimator` instead: cloning would forget its fit.
+        holdout: The share of rows (or units) kept from training for the policy.
+        if_not_certifiable: "abstain" on every row, with a warning, or "raise" `NotCertifiable`.
+
+    Attributes:
+        policy_: The `abstain.Policy`; None if the target could not be certified.
+        refusal_: The `NotCertifiable` that says why, or None.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        max_risk: Any = None,
+        coverage: float | None = None,
+        confidence_level: float = 0.95,
+        by: Any = None,
+        score_name: Any = "auto",
+        options: dict[str, Any] | None = None,
+        prefit: bool = False,
+        holdout: float = 0.3,
+        if_not_certifiable: str = "abstain",
+        random_state: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.max_risk = max_risk
+        self.coverage = coverage
+        self.confidence_level = confidence_level
+        self.by = by
+        self.score_name = score_name
+        self.options = options
+        self.prefit = prefit
+        self.holdout = holdout
+        self.if_not_certifiable = if_not_certifiable
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, *, units: Any = None, groups: Any = None) -> Self:
+        """Train the classifier, unless it is prefit, and then the policy.
+
+        Args:
+            units: Rows that share one, such as a patient, stay on one side. scikit-learn's splitters call
+                these "groups".
+            groups: Subgroups, such as sites, for `by="group"` and the policy's breakdown.
+        """
+        if self.if_not_certifiable not in ("abstain", "raise"):
+            raise unknown_name("choice of if_not_certifiable", self.if_not_certifiable, ["abstain", "raise"])
+        if y is None:
+            raise InputError("SelectiveClassifier requires y to be passed, but the target y is None.")
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        check_classification_targets(y)
+        X, y = indexable(X if hasattr(X, "shape") or isinstance(X, list) else np.asarray(X), y)
+        rows = Predictions(logits=np.zeros(len(y)), units=units, groups=groups)
+        seed = self._seed()
+        if self.prefit or isinstance(self.estimator, FrozenEstimator):
+            check_is_fitted(self.estimator)
+            self.estimator_, held_out = self.estimator, np.arange(len(y))
+        else:
+            training, held_out = self._split(rows, seed)
+            self.estimator_ = clone(self.estimator).fit(_safe_indexing(X, training), y[training])
+        self.classes_ = np.union1d(self.estimator_.classes_, y)
+        rows = rows[held_out]
+        data = self._predictions(
+            _safe_indexing(X, held_out), y[held_out], units=rows.units, groups=rows.groups
+        )
+        asked = {name: getattr(self, name) for name in ("max_risk", "coverage", "confidence_level", "by")}
+        self.policy_: abstain.Policy | None = None
+        self.refusal_: NotCertifiable | None = None
+        try:
+            self.policy_ = abstain.fit(
+                data, score=self.score_name, seed=seed, **asked, **(self.options or {})
+            )
+        except NotCertifiable as refusal:
+            if self.if_not_certifiable == "raise":
+                raise
+            self.refusal_ = refusal.with_traceback(None)
+            warn(f"This classifier will abstain on every row. {refusal}")
+        return self
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state.randint(2**31))
+        return 0 if self.random_state is None else self.random_state
+
+    def _split(self, rows: Predictions, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Not stratified: the held-out rows must be a plain random sample."""
+        deck = Deck(rows, seed)
+        if deck.size < 2:
+            raise InputError("1 sample (or unit) cannot both train a classifier and fit a policy.")
+        deck.top(min(deck.size - 1, max(1, round((1 - check_share(self.holdout, "holdout")) * deck.size))))
+        return np.flatnonzero(~deck.unseen()), np.flatnonzero(deck.unseen())
+
+    def _predictions(self, X: Any, y: Any = None, **extras: Any) -> Predictions:
+        check_is_fitted(self)
+        return predictions_of(self.estimator_, X, y, classes=self.classes_, **extras)
+
+    def decide(self, X: Any, *, groups: Any = None) -> Decisions:
+        """Each row's prediction, score and whether to act on it."""
+        data = self._predictions(X, groups=groups)
+        if self.policy_ is not None:
+            return self.policy_.apply(data)
+        refused = np.full(len(data), Reason.UNCERTIFIED, dtype=np.uint8)
+        return Decisions(abstain.score(data, "msp"), data.predicted, refused, data.classes)
+
+    def predict(self, X: Any, *, abstain: bool = False, groups: Any = None) -> np.ndarray:
+        """The class of every row; with `abstain`, an object array that holds None where a person decides."""
+        check_is_fitted(self)
+        if not abstain:
+            return self.estimator_.predict(X)
+        decisions = self.decide(X, groups=groups)
+        answers = self.classes_.astype(object)[decisions.predicted]
+        answers[~decisions.accepted] = None
+        return answers
+
+    @available_if(_inner_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The classifier's probabilities, a column for each of `classes_`."""
+        probabilities = self._predictions(X).outputs
+        assert probabilities is not None
+        return probabilities
+
+    @available_if(_inner_has("decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The classifier's own."""
+        check_is_fitted(self)
+        return self.estimator_.decision_function(X)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.estimator_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+
+def _scored(metric: Callable[..., float], sign: int, name: str, estimator: Any, X: Any, y: Any) -> float:
+    data = predictions_of(estimator, X, column_or_1d(y))
+    return sign * metric(abstain.score(data, name), data.errors)
+
+
+def aurc_scorer(score: str = "msp") -> Scorer:
+    """For `scoring=`: minus the area under the risk-coverage curve, so that greater is better."""
+    return functools.partial(_scored, metrics.aurc, -1, score)
+
+
+def coverage_at_risk_scorer(risk: float, score: str = "msp") -> Scorer:
+    """For `scoring=`: the widest coverage at this risk on the scored rows. An estimate, not a certificate."""
+    return functools.partial(_scored, functools.partial(metrics.coverage_at_risk, risk=risk), 1, score)
