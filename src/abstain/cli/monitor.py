@@ -12,6 +12,7 @@ from abstain import progress, wording
 from abstain.cli import options
 from abstain.cli.output import JsonFlag, Status, note, print_json, say
 from abstain.cli.reading import Reading, with_read_options
+from abstain.cli.reporting import NoRowDetails, ReportFile, Reporting
 from abstain.errors import InputError
 from abstain.io.atomic import check_output
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 @with_read_options
 def monitor(
+    context: typer.Context,
     policy_file: options.PolicyFile,
     reading: Reading,
     files: Annotated[
@@ -61,6 +63,8 @@ def monitor(
     restart: Annotated[
         bool, typer.Option("--restart", help="Forget all alarms and batches, and spend that chance anew.")
     ] = False,
+    report: ReportFile = None,
+    no_row_details: NoRowDetails = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Watch a deployed policy, batch after batch. Without FILE, show where it stands.
@@ -80,6 +84,7 @@ def monitor(
     _check_sample_options(sample, output, state, has_files=bool(files))
     if output is not None:
         check_output(output, inputs)
+    reporting = Reporting(context, report, [*inputs, state, output], no_row_details)
     policy = Policy.load(policy_file)
     with Monitor.open(
         policy,
@@ -101,8 +106,13 @@ def monitor(
         note(
             f"Wrote {wording.count(len(status.sample), 'row')} to {output}. Fill in each label for --checked."
         )
+    summary = status.to_dict()
+    if reporting:
+        from abstain.report import monitor_report
+
+        summary = reporting.write(monitor_report(status, **reporting.options))
     if as_json:
-        print_json(status.to_dict())
+        print_json(summary)
     else:
         say(status.describe().replace("\n", "\n\n"))
     if status.alarm:

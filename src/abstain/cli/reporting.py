@@ -51,11 +51,7 @@ class Reporting:
     ) -> None:
         self._path, self._command = path, shlex.join(["abstain", *(context.obj or ["..."])])
         self._cautions: list[str] = []
-        self.options: dict[str, Any] = {
-            "row_details": not no_row_details,
-            "images": images,
-            "cautions": self._cautions,
-        }
+        self.options: dict[str, Any] = {"row_details": not no_row_details, "cautions": self._cautions}
         if path is None:
             if images is not None:
                 raise InputError("--images goes with a page. Name one, as in --report report.html.")
@@ -70,6 +66,7 @@ class Reporting:
         check_page_name(path)
         if images is not None:
             check_images(images, row_details=not no_row_details)
+            self.options["images"] = images
         self._note_warnings()
 
     def __bool__(self) -> bool:

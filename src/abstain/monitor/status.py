@@ -194,6 +194,11 @@ class MonitorStatus:
     def __str__(self) -> str:
         return self.describe()
 
+    def _repr_html_(self) -> str:
+        from abstain.report.notebook import monitor_html
+
+        return monitor_html(self)
+
     def __repr__(self) -> str:
         standing = (
             f"ALARM: {', '.join(dict.fromkeys(a.kind for a in self.alarms))}" if self.alarm else "no alarm"

@@ -216,6 +216,11 @@ class Audit:
     def __str__(self) -> str:
         return self.describe()
 
+    def _repr_html_(self) -> str:
+        from abstain.report.notebook import audit_html
+
+        return audit_html(self)
+
     def __repr__(self) -> str:
         return (
             f"Audit({self.verdict}: {self.rows:,} rows, coverage {wording.percent(self.coverage)}, "

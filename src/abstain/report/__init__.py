@@ -4,7 +4,7 @@ A result becomes a plain summary, the summary becomes charts, and both fill a pa
 `abstain.report.charts`.
 """
 
-from abstain.report.making import audit_report, comparison_report, fit_report, refusal_report
+from abstain.report.making import audit_report, comparison_report, fit_report, monitor_report, refusal_report
 from abstain.report.page import Report
 
-__all__ = ["Report", "audit_report", "comparison_report", "fit_report", "refusal_report"]
+__all__ = ["Report", "audit_report", "comparison_report", "fit_report", "monitor_report", "refusal_report"]

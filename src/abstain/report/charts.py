@@ -36,19 +36,21 @@ __all__ = [
 WIDTH, HEIGHT = 360, 240
 """Of the plotting area: small enough that a phone can show the text at a readable size."""
 
-BLUE, RED, PALE, INK, MUTED = "#0072b2", "#d55e00", "#c5ccd3", "#1c2530", "#56616d"
+BLUE, RED, LIGHT_RED = "#0072b2", "#d55e00", "#f2b279"
+PALE, INK, MUTED = "#c5ccd3", "#1c2530", "#56616d"
 _COLOURS = (BLUE, RED, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _DASHES = ([1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [4, 4])
 _SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down")
 _FULL_WIDTH, _ROW_HEIGHT, _LABEL_LENGTH = 430, 22, 24
 _ICON_COLUMNS, _ICON_SIDE = 40, 9
+_NUMBER_LABEL = "format(datum.value, datum.value && abs(datum.value) < 0.001 ? '.3~e' : ',.7~g')"
 _LABELS = {"labelFontSize": 12, "labelColor": INK, "labelLimit": 0}
 _CONFIG = {
     # Vega builds its spoken descriptions as expressions, from the titles.
     "aria": False,
     "font": "Arial, Helvetica, Liberation Sans, sans-serif",
     "view": {"stroke": None},
-    "text": {"fontSize": 12},
+    "text": {"fontSize": 12, "strokeJoin": "round"},
     "title": {"fontSize": 14, "anchor": "start", "color": INK},
     "legend": {**_LABELS, "title": None, "orient": "bottom", "offset": 10, "symbolOpacity": 1},
     "axis": {
@@ -198,9 +200,13 @@ def _position(channel: Any, field: str, axis: Axis) -> Any:
     scale: dict[str, Any] = {"type": "log"} if axis.log else {"zero": axis.zero}
     if axis.domain is not None:
         scale |= {"domain": [float(end) for end in axis.domain], "nice": False, "zero": False}
-    form = ".4~p" if axis.percent else "~g" if axis.log else ",.6~r"
+    labels = {"format": ".4~p"} if axis.percent else {"labelExpr": _NUMBER_LABEL}
     ticks = alt.Axis(
-        title=visible(axis.title), format=form, tickCount=5, labelOverlap=True, labelSeparation=6
+        title=axis.title and shortened(axis.title, 64),
+        tickCount=5,
+        labelOverlap=True,
+        labelSeparation=6,
+        **labels,
     )
     return channel(f"{field}:Q", scale=alt.Scale(**scale), axis=ticks)
 
@@ -225,7 +231,11 @@ def _rows_of(
     series = distinct_labels((item.series for item in items), _LABEL_LENGTH)
     base = _chart(vars(item) | {"name": names[item.name], "series": series[item.series]} for item in items)
     base = base.encode(
-        alt.Y("name:N", scale=alt.Scale(domain=list(names.values())), axis=alt.Axis(title=None, ticks=False)),
+        alt.Y(
+            "name:N",
+            scale=alt.Scale(domain=list(names.values())),
+            axis=alt.Axis(title=None, ticks=False, labelPadding=8),
+        ),
         _by_series(alt.Color, series, _COLOURS, None if series == names else _legend(series.values())),
     )
     side_by_side = len(items) > len(names) and not stacked
@@ -239,7 +249,7 @@ def _rows_of(
 def _marks(marks: Sequence[Mark], x: Axis, y: Axis | None) -> list[alt.Chart]:
     layers = []
     for mark in marks:
-        base = _chart([{"x": mark.x, "y": mark.y, "text": shortened(mark.label, 40) if mark.label else ""}])
+        base = _chart([{"x": mark.x, "y": mark.y, "text": shortened(mark.label, 40)}])
         if mark.x is not None:
             base = base.encode(_position(alt.X, "x", x))
         if mark.y is not None and y is not None:
@@ -248,14 +258,18 @@ def _marks(marks: Sequence[Mark], x: Axis, y: Axis | None) -> list[alt.Chart]:
         text = {"align": side, "baseline": "bottom", "color": INK, "dx": -7 if side == "right" else 7}
         if mark.x is not None and mark.y is not None:
             symbol = base.mark_point(shape="diamond", size=170, opacity=1, fill=INK, stroke="white")
-            label = base.mark_text(**text, dy=-7, fontWeight="bold")
+            # Our curves rise, so the room is above and to the left, or below and to the right.
+            below = side == "left" and y is not None and y.place(mark.y) > 0.15
+            label = base.mark_text(**text, dy=19 if below else -7, fontWeight="bold")
         else:
             symbol = base.mark_rule(color=INK, strokeDash=[3, 3])
             if mark.x is None:
                 label = base.mark_text(**text, dy=-3).encode(x=alt.value(0))
             else:
                 label = base.mark_text(**text | {"dx": 0}, dy=-4).encode(y=alt.value(0))
-        layers += [symbol, label.encode(text="text:N")]
+        label = label.encode(text="text:N")
+        halo = label.encode(stroke=alt.value("white"), strokeWidth=alt.value(3))
+        layers += [symbol, halo, label] if mark.label else [symbol]
     return layers
 
 

@@ -16,6 +16,7 @@ Named = Iterator[tuple[str, Chart]]
 _ACCEPTED = Axis("Handled automatically (coverage)", percent=True, domain=(0, 1))
 _RISK_TITLE = "Wrong among automatic answers (risk)"
 _FEW_POINTS = 15
+_TESTS_DRAWN = 6
 
 
 def charts_of(summary: Summary) -> dict[str, Chart]:
@@ -28,8 +29,9 @@ def charts_of(summary: Summary) -> dict[str, Chart]:
         "roc": _roc,
         "calibration": _reliability,
         "rejected": _rejected,
-        "comparison": lambda summary: _comparison(summary["comparison"]),
+        "comparison": _rivals,
         "curves": _compared_curves,
+        "most_evidence": _evidence,
     }
     return {name: chart for key, make in makers.items() if summary.get(key) for name, chart in make(summary)}
 
@@ -37,8 +39,13 @@ def charts_of(summary: Summary) -> dict[str, Chart]:
 def _icons(summary: Summary) -> Named:
     counts = summary["headline"]
     if "automatic" in counts:
-        wrong = counts["wrong_at_most"] or counts["wrong_seen"] or 0
-        parts = [(wrong, charts.RED), (counts["automatic"] - wrong, charts.BLUE)]
+        seen = counts["wrong_seen"] or 0
+        most = max(counts["wrong_at_most"] or 0, seen)
+        parts = [
+            (seen, charts.RED),
+            (most - seen, charts.LIGHT_RED),
+            (counts["automatic"] - most, charts.BLUE),
+        ]
         yield "with_rule", charts.icon_array([*parts, (counts["to_person"], charts.PALE)])
     if (wrong := counts["wrong_without_rule"]) is not None:
         yield "without_rule", charts.icon_array([(wrong, charts.RED), (CASES - wrong, charts.BLUE)])
@@ -46,7 +53,7 @@ def _icons(summary: Summary) -> Named:
 
 def _limit(summary: Summary) -> Mark | None:
     if (limit := summary.get("rule", {}).get("max_risk")) is not None:
-        word = "Loosest limit" if summary["headline"]["several_limits"] else "Certified limit"
+        word = "Loosest limit" if summary["rule"]["several_limits"] else "Promised limit"
         return Mark(f"{word} {wording.target(limit)}", y=limit)
     if (target := summary.get("target")) is not None:
         return Mark(f"Target {wording.target(target)}, not certified", y=target)
@@ -115,6 +122,11 @@ def _compared_curves(summary: Summary) -> Named:
     yield from _comparison(summary)
 
 
+def _rivals(summary: Summary) -> Named:
+    if not summary["comparison"]["all_alike"]:
+        yield from _comparison(summary["comparison"])
+
+
 def _comparison(comparison: Summary) -> Named:
     def estimate(line: Summary) -> Estimate:
         name = line["name"] + " (in use)" * (line["name"] == comparison.get("own"))
@@ -132,7 +144,7 @@ def _worst(summary: Summary) -> Named:
         for figure, order in tables.get(table, {}).items():
             lines = [summary["breakdown"][table][place] for place in order[:MOST_CLASSES]]
             overall = summary["breakdown"]["overall"][figure]
-            if len(lines) > 2 and (figure == "coverage" or overall):
+            if len(lines) > 2 and overall != (1 if figure == "coverage" else 0):
                 estimates = [
                     Estimate(each["name"], each[figure], *each[f"{figure}_interval"]) for each in lines
                 ]
@@ -204,3 +216,18 @@ def _rejected(summary: Summary) -> Named:
         del kinds["high_disagreement"]
     parts = [Estimate(name, rejected[key], series=name) for key, name in kinds.items()]
     yield "rejected", charts.bars(parts, Axis("Rows sent to a person", zero=True))
+
+
+def _evidence(summary: Summary) -> Named:
+    for number, place in enumerate(summary["most_evidence"][:_TESTS_DRAWN], start=1):
+        test = summary["tests"][place]
+        if test["rows"]:
+            past = dict(zip(test["history"]["rows"], test["history"]["evidence"], strict=True))
+            past[test["rows"]] = test["evidence"]
+            line = Curve("Evidence", list(past), list(past.values()), points=len(past) <= _FEW_POINTS)
+            marks = [Mark("Alarm line", y=test["alarm_level"])]
+            if test["alarm_after"] is not None:
+                marks.append(Mark("Alarm", x=test["alarm_after"]))
+            x = Axis(test["counted"][:1].upper() + test["counted"][1:], domain=(0, test["rows"]))
+            y = Axis("Evidence (powers of ten)", zero=True)
+            yield f"evidence_{number}", charts.curves([line], x, y, marks=marks)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from abstain.errors import AbstainWarning, NotCertifiable
 from abstain.io.atomic import PathLike
+from abstain.monitor.status import MonitorStatus
 from abstain.policy.audit import Audit
 from abstain.policy.compare_result import Comparison
 from abstain.policy.policy import Policy
@@ -98,6 +99,15 @@ def audit_report(
         return pages.of_audit(audit, data, seed, row_details=row_details)
 
     return _report("audit", summarise, row_details, images, cautions)
+
+
+def monitor_report(
+    status: MonitorStatus, *, row_details: bool = True, cautions: Iterable[str] = ()
+) -> Report:
+    """The page for `Monitor.status`. The options are those of `fit_report`."""
+    return _report(
+        "monitor", lambda: pages.of_monitor(status, row_details=row_details), row_details, None, cautions
+    )
 
 
 def _report(

@@ -13,6 +13,7 @@ from abstain import wording
 from abstain.errors import listing
 from abstain.report.drawing import Chart
 from abstain.report.figures import slider_stops
+from abstain.report.summary.distributions import MOST_CLASSES
 from abstain.report.text import shortened, visible, without_folders
 from abstain.version import __version__
 
@@ -47,6 +48,7 @@ def _environment() -> jinja2.Environment:
     }
     style, script = _asset("page.css") + _asset("print.css"), _asset("page.js")
     environment.globals |= {
+        "shown": MOST_CLASSES,
         "version": __version__,
         "slider_stops": slider_stops,
         "style": style,

@@ -11,7 +11,7 @@ FEWEST_ROWS = 5
 MOST_CLASSES = 12
 _QUANTILES = {"low": 0.05, "lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75, "high": 0.95}
 _GRID = 200
-_MOST_DECADES = 12
+_MOST_DECADES = 8
 _LARGEST = 1e100
 
 

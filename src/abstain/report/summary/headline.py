@@ -5,6 +5,7 @@ from typing import Any
 
 from abstain.goals.certificate import Promise
 from abstain.metrics.inputs import rows_in_share
+from abstain.report.summary.distributions import MOST_CLASSES
 
 CASES = 1000
 
@@ -35,7 +36,6 @@ def headline(breakdown: dict[str, Any], promises: Sequence[Promise] = ()) -> dic
         # How the accepted cases divide among classes or groups is an estimate, so the loosest limit counts.
         "wrong_at_most": rows_in_share(max(risks), figures["automatic"]) if risks else None,
         "wrong_without_rule": None if overall["errors"] is None else per_thousand(overall["error_rate"]),
-        "several_limits": len(risks) > 1,
         "missed": [
             {
                 "classes": names,
@@ -73,10 +73,18 @@ def worst_first(breakdown: dict[str, Any]) -> dict[str, dict[str, list[int]]]:
     orders = {}
     for table in ("true_class", "predicted_class", "group"):
         if lines := breakdown[table]:
-            orders[table] = {"coverage": _order(lines, "coverage", 1), "risk": _order(lines, "risk", -1)}
+            orders[table] = {"coverage": _order(lines, "coverage"), "risk": _order(lines, "risk")}
     return orders
 
 
-def _order(lines: list[dict[str, Any]], figure: str, sign: int) -> list[int]:
+def _order(lines: list[dict[str, Any]], figure: str) -> list[int]:
     defined = [place for place, line in enumerate(lines) if line[figure] is not None]
-    return sorted(defined, key=lambda place: (sign * lines[place][figure], -lines[place]["rows"]))
+
+    def badness(place: int) -> tuple[float, int]:
+        line = lines[place]
+        if figure == "coverage":
+            return -line["coverage"], line["rows"]
+        # Among many classes, those with one wrong answer out of one would fill the chart.
+        return line["risk_interval"][0] if len(defined) > MOST_CLASSES else line["risk"], line["rows"]
+
+    return sorted(defined, key=badness, reverse=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from abstain import metrics, wording
 from abstain.errors import InputError, NotCertifiable, listing
+from abstain.monitor.status import MonitorStatus
 from abstain.policy.audit import Audit
 from abstain.policy.breakdown import Breakdown
 from abstain.policy.compare_result import Comparison
@@ -18,7 +19,7 @@ from abstain.policy.summary import policy_summary, refusal_summary
 from abstain.predictions import Predictions
 from abstain.predictions.checks import require_labelled, require_predictions, warn_of_repeated_ids
 from abstain.report.summary import curves, sampled
-from abstain.report.summary.headline import headline, per_thousand, worst_first
+from abstain.report.summary.headline import headline, outcome, per_thousand, worst_first
 from abstain.report.summary.rows import Scored
 from abstain.scores import Score
 from abstain.scores.api import resolve
@@ -33,11 +34,10 @@ def of_policy(policy: Policy, positive: object = None, prevalence: float | None 
     """What a policy can say without its rows."""
     summary, evidence = policy_summary(policy, positive, prevalence), policy.evidence
     rows = _rows(evidence.breakdown.overall.rows, evidence.per_unit)
-    tuned = f" (a further {evidence.tuning_rows:,} went to tuning)" if evidence.tuning_rows else ""
     return summary | {
         "file": evidence.source,
-        "rule": rule_figures(policy),
-        "measured_on": f"the {rows} that set the threshold{tuned}",
+        "rule": _rule(policy),
+        "measured_on": f"the {rows} that set the threshold",
         "headline": headline(summary["breakdown"], policy.certificate.promises),
         "worst_first": worst_first(summary["breakdown"]),
     }
@@ -112,29 +112,55 @@ def of_comparison(comparison: Comparison, data: Predictions | None, *, row_detai
     return about | summary | figures | {"rows_share_units": comparison.units < comparison.rows}
 
 
-def of_audit(audit: Audit, data: Predictions, seed: int, *, row_details: bool) -> Summary:
-    summary, policy = audit.to_dict(), audit.policy
+def of_audit(audit: Audit, data: Predictions | None, seed: int = 0, *, row_details: bool) -> Summary:
+    """Without `data`, only what the audit itself holds."""
+    summary, policy, fresh = audit.to_dict(), audit.policy, audit.verdict != "same_rows"
+    which = "that were audited" if fresh else "that the policy was fitted on"
+    summary |= {
+        "rule": _rule(policy),
+        "score": policy.score.label,
+        "measured_on": f"the {_rows(audit.breakdown.overall.rows, audit.per_unit)} {which}",
+        "headline": headline(summary["breakdown"]),
+        "worst_first": worst_first(summary["breakdown"]),
+        "row_details": row_details,
+    }
+    if data is None:
+        return summary
     aligned = policy.inputs.align(data)
     warn_of_repeated_ids(data)
     rows = _independent(require_labelled(_with_ids(aligned)), seed)
     scored = _under(policy, rows, audit.breakdown, "Give it the rows and the seed of the audit.")
-    fresh = audit.verdict != "same_rows"
-    which = "that were audited" if fresh else "that the policy was fitted on"
-    return {
-        **summary,
-        **_about(data),
-        "seed": seed,
-        "rule": rule_figures(policy),
-        "score": policy.score.label,
-        "measured_on": f"the {_rows(len(rows), audit.per_unit)} {which}",
-        "headline": headline(summary["breakdown"]),
-        "worst_first": worst_first(summary["breakdown"]),
-        # The score may have learned from the policy's own rows.
-        **(scored.figures(row_details=row_details) if fresh else {"row_details": row_details}),
+    # The score may have learned from the policy's own rows.
+    figures = scored.figures(row_details=row_details) if fresh else {}
+    return summary | _about(data) | {"seed": seed} | figures
+
+
+def of_monitor(status: MonitorStatus, *, row_details: bool) -> Summary:
+    summary = status.to_dict()
+    if not row_details:
+        if status.waiting_for:
+            summary["summary"] = summary["summary"].replace(f", first {status.waiting_for[0]!r}", "")
+        del summary["sample"], summary["waiting_for"]
+    tests = summary["tests"]
+
+    def distance_from_alarm(place: int) -> tuple[bool, bool, float]:
+        test = tests[place]
+        return test["alarm_after"] is None, not test["rows"], test["alarm_level"] - test["evidence"]
+
+    if status.rows:
+        at_fit = {"automatic_at_fit": per_thousand(summary["coverage_at_fit"])}
+        summary["so_far"] = outcome(status.rows, summary["accepted"], None) | at_fit
+    batches = wording.count(summary["batches"], "batch", "batches")
+    return summary | {
+        "file": "",
+        "rule": _rule(status.policy),
+        "measured_on": f"{wording.count(status.rows, 'row')} in {batches}",
+        "most_evidence": sorted(range(len(tests)), key=distance_from_alarm),
+        "row_details": row_details,
     }
 
 
-def rule_figures(policy: Policy) -> Summary:
+def _rule(policy: Policy) -> Summary:
     """What every page says of the policy that it is about."""
     certificate, evidence = policy.certificate, policy.evidence
     return {
@@ -144,6 +170,7 @@ def rule_figures(policy: Policy) -> Summary:
         "assumption": certificate.assumption(evidence.per_unit),
         "method": certificate.method,
         "max_risk": certificate.max_risk,
+        "several_limits": len({each.limit for each in certificate.promises if each.kind == "risk"}) > 1,
         "score": policy.score.label,
         "score_settings": dict(policy.score.settings()),
         "why": policy.why,

@@ -82,6 +82,7 @@ def beside_plain_scores(score: Score, data: Predictions) -> dict[str, Any] | Non
 def comparison_figures(comparison: Comparison) -> dict[str, Any]:
     """`Comparison.to_dict`, with the tables and remarks as the terminal prints them."""
     return comparison.to_dict() | {
+        "all_alike": len({round(line.aurc, 12) for line in comparison.scores}) == 1,
         "heading": comparison.heading(),
         "table": comparison.table(),
         "outside_table": comparison.outside_table(),
