@@ -1,0 +1,54 @@
+"""abstain export"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from abstain.cli import options
+from abstain.cli.output import say
+from abstain.errors import require_extra
+from abstain.io.atomic import check_output
+
+
+def export(
+    policy_file: options.PolicyFile,
+    output: Annotated[Path, typer.Option("--output", "-o", help="Where to write.")] = Path("policy.onnx"),
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your ONNX classifier, to a copy of which the policy is appended."),
+    ] = None,
+    model_output: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The classifier's output to read, if several could be meant."),
+    ] = None,
+    dtype: Annotated[
+        Literal["float32", "float64"] | None,
+        typer.Option(help="The type of the graph's input.  [default: float32]"),
+    ] = None,
+    one_column: Annotated[
+        bool | None,
+        typer.Option(
+            "--one-column/--two-columns",
+            help="With two classes, take the second's value alone.  [default: as in the fitted file]",
+            show_default=False,
+        ),
+    ] = None,
+) -> None:
+    """Write a policy as an ONNX graph, alone or appended to your classifier.
+
+    Its outputs are prediction (the class's index), score and accepted.
+    """
+    check_output(output, [policy_file, model])
+    require_extra("onnx", "onnx", purpose="Exporting a policy")
+    from abstain.integrations.onnx import export as export_policy
+    from abstain.integrations.onnx.exporting import signature
+    from abstain.policy.policy import Policy
+
+    policy = Policy.load(policy_file)
+    graph = export_policy(
+        policy, output, model=model, model_output=model_output, dtype=dtype, one_column=one_column
+    )
+    say(signature(graph))
+    say(policy.guarantee())
+    say(f"Wrote {output}.")
