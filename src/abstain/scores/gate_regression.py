@@ -1,8 +1,9 @@
 """Logistic regression under a normal prior, with lower bounds on weights and one offset a class."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -32,6 +33,18 @@ class Solution:
     weights: np.ndarray
     offsets: np.ndarray
     evidence: float
+
+    @classmethod
+    def average(cls, solutions: Sequence[Self]) -> Self:
+        """Over priors that were equally likely beforehand, each weighted by its evidence."""
+        evidence = np.array([each.evidence for each in solutions])
+        total = np.logaddexp.reduce(evidence)
+        shares = np.exp(evidence - total)
+        return cls(
+            shares @ np.array([each.weights for each in solutions]),
+            shares @ np.array([each.offsets for each in solutions]),
+            float(total - math.log(len(solutions))),
+        )
 
 
 @dataclass(frozen=True)

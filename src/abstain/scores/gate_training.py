@@ -20,9 +20,11 @@ COLUMN_SD = 0.5
 """The same for a score column."""
 FEATURES_SD = 0.7
 """Of the effect of all features together."""
-OFFSET_SD = 0.3
-BIAS_SD = 0.3
-"""Of a class's bias: an offset when it is predicted, and the opposite one when it is the rival."""
+CLASS_SDS = (0.15, 0.3, 0.6)
+"""Of a class's offset, and of its bias: one more offset when it is predicted, the opposite as a rival.
+
+Classes differ much in some models and hardly at all in others, so the evidence weighs these three.
+"""
 
 MOST_CLASSES_WITH_BIAS = 32
 MOST_DIRECTIONS = 64
@@ -80,14 +82,12 @@ class Training:
             [(np.ones(len(data)), _INTERCEPT)],
             [(values, self._term_prior(name, values)) for name, values in self._terms.items()],
             [self._column_input(term) for term in column_terms],
-            [(values, Prior(0.0, BIAS_SD**-2)) for values in self._bias_inputs()],
             [(values, Prior(0.0, FEATURES_SD**-2)) for values in (self._projected if with_features else ())],
         ]
-        # Without biases of their own, the offsets take on that part of the prior too.
-        offset_variance = OFFSET_SD**2 + BIAS_SD**2 * (self._shares is None)
-        solution = self._solve([each for block in blocks for each in block], 1 / offset_variance)
+        shared = [each for block in blocks for each in block]
+        solution = Solution.average([self._solve_with_classes(shared, sd) for sd in CLASS_SDS])
         ends = np.cumsum([len(block) for block in blocks])
-        (intercept,), of_terms, of_columns, biases, of_directions = np.split(solution.weights, ends[:-1])
+        (intercept,), of_terms, of_columns, of_directions, biases = np.split(solution.weights, ends)
         feature_weights = self._directions @ of_directions if with_features else None
         fields = {
             "intercept": float(intercept - (self._feature_centre @ feature_weights if with_features else 0)),
@@ -102,6 +102,13 @@ class Training:
             "feature_weights": feature_weights,
         }
         return Fit(fields | self._sure, solution.evidence - self._plain.evidence)
+
+    def _solve_with_classes(self, inputs: list[tuple[np.ndarray, Prior]], sd: float) -> Solution:
+        if self._shares is None:
+            # Without biases, the offsets take on their variance too.
+            return self._solve(inputs, sd**-2 / 2)
+        biases = np.eye(self._data.n_classes)[:, self._data.predicted] - self._shares.T
+        return self._solve(inputs + [(values, Prior(0.0, sd**-2)) for values in biases], sd**-2)
 
     def _solve(self, inputs: list[tuple[np.ndarray, Prior]], offset_precision: float) -> Solution:
         data = self._data
@@ -146,11 +153,6 @@ class Training:
         known, values = known * root[:, None], values * root
         news = values - known @ np.linalg.lstsq(known, values, rcond=1e-8)[0]
         return float(news @ news) + 1e-4
-
-    def _bias_inputs(self) -> np.ndarray:
-        if self._shares is None:
-            return np.empty(0)
-        return np.eye(self._data.n_classes)[:, self._data.predicted] - self._shares.T
 
     @cached_property
     def _feature_centre(self) -> np.ndarray:
