@@ -5,11 +5,12 @@ import tomllib
 import numpy as np
 import pytest
 
+from abstain.nn.data.arrays import STANDARD_SETS
 from abstain.study import run_study
 from abstain.study.plan import plan_study
 from abstain.study.scheduling import distinct
 from abstain.study.store import DataFolder, Store
-from abstain.study.tasks import STANDARD_SETS, Train
+from abstain.study.tasks import Train
 from tests.study.support import write_images, write_study
 from tests.support import ROOT
 

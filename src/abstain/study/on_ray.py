@@ -103,7 +103,8 @@ class OnRay(Runner):
         try:
             outcome, result = self._ray.get(ended)
         except self._ray.exceptions.RayError as error:
-            return task, Outcome(failure=f"{type(error).__name__}: {str(error).strip().splitlines()[-1]}")
+            last_line = str(error).strip().rpartition("\n")[2]
+            return task, Outcome(failure=f"{type(error).__name__}: {last_line}")
         if result is not None:
             write_atomically(self._store.result(task), result)
         return task, outcome

@@ -70,14 +70,15 @@ def run_all(tasks: list[Task], store: Store, runner: Runner, announce: Announce)
     needs = {key: store.key(need) for key, task in waiting.items() if (need := need_of(task))}
     under_way = 0
     while waiting or under_way:
+        room = runner.has_room
         for key in list(waiting):
             before = outcomes.get(needs[key]) if key in needs else Outcome()
             if before and before.failure:
                 outcomes[key] = before
                 del waiting[key]
-            elif before and runner.has_room:
+            elif before and room:
                 runner.start(waiting.pop(key))
-                under_way += 1
+                under_way, room = under_way + 1, runner.has_room
         if under_way:
             task, outcome = runner.next_ended()
             under_way -= 1

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import msgspec
 
 from abstain.nn import Data, Run
+from abstain.nn.data.arrays import STANDARD_SETS
 from abstain.study.settings import short_name
 
-STANDARD_SETS = ("cifar10", "cifar100", "svhn", "fashion-mnist")
 STEPPED = "stepped_{}"
 """The score column that a `Step` gives, for each member."""
 DYNAMICS = "dynamics_{}"

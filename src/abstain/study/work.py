@@ -15,10 +15,11 @@ from abstain import nn
 from abstain.errors import AbstainWarning, InputError
 from abstain.io import write_predictions
 from abstain.nn.data import Dataset
+from abstain.nn.data.arrays import STANDARD_SETS
 from abstain.nn.data.sources import read_source
 from abstain.predictions import Predictions
 from abstain.study.store import Outcome
-from abstain.study.tasks import DYNAMICS, STANDARD_SETS, STEPPED, Given, Infer, Step, Task, Train
+from abstain.study.tasks import DYNAMICS, STEPPED, Given, Infer, Step, Task, Train
 
 Locate = Callable[[str], Path]
 
