@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,33 +51,30 @@ def apply(
 
     Writes id, prediction, score, accepted and reason. Files of any size are streamed.
     """
-    from abstain.io.reader import batches
+    from abstain.io.reader import ahead, batches
     from abstain.io.writer import write_decisions, writer_for
     from abstain.policy.policy import Policy
 
-    inputs = [policy_file, *files, *reading.inputs]
+    inputs = [policy_file, *map(Path, files), *reading.inputs]
     check_output(output, inputs)
     writer_for(output)
     policy = Policy.load(policy_file)
     unlabelled = {**reading.options, "labels": "none"}
     stream = batches(files, policy.inputs.reading_recipe(), unlabelled, whole=False, keep=listed(keep or []))
     counts: Counter[str] = Counter()
-    write_decisions(_decided(policy, stream, counts), output, inputs)
+    write_decisions(_decided(policy, ahead(stream), counts), output, inputs)
     _report(policy, counts, output, as_json)
 
 
-def _decided(policy: Policy, stream: Iterable[Batch], counts: Counter[str]) -> Iterator[pl.DataFrame]:
-    batches = iter(stream)
-    batch: Batch | None = next(batches)
-    assert batch is not None
-    note("\n".join(batch.data.source.account))
-    with progress.task("Rows decided", batch.total) as advance:
-        while batch is not None:
+def _decided(policy: Policy, stream: Iterator[Batch], counts: Counter[str]) -> Iterator[pl.DataFrame]:
+    first = next(stream)
+    note("\n".join(first.data.source.account))
+    with progress.task("Rows decided", first.total) as advance:
+        for batch in itertools.chain([first], stream):
             decisions = policy.apply(batch.data)
             counts.update(decisions.counts)
             yield batch.beside(decisions.to_frame())
             advance(len(decisions))
-            batch = next(batches, None)
 
 
 def _report(policy: Policy, counts: Counter[str], output: Path, as_json: bool) -> None:

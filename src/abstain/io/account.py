@@ -1,5 +1,7 @@
 """Two or three sentences on how a file was understood, and the doubts that only all of its rows can raise."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -12,7 +14,8 @@ from abstain.predictions import Predictions
 from abstain.predictions.checks import warn_of_repeated_ids
 from abstain.wording import count, percent
 
-_ROWS_TO_DOUBT = 50
+_ROWS_TO_DOUBT = 30
+_ROWS_TO_EXPECT_AN_ERROR = 100
 _ROWS_TO_DISBELIEVE = 1000
 
 
@@ -24,7 +27,7 @@ def account(assembler: Assembler, data: Predictions, labels_from: str | None, wh
     parts = [] if assembler.options.skips_labels else [_labels(assembler, data, labels_from, whole)]
     if layout.predicted and data.outputs is not None:
         parts.append(f"stated prediction {_columns([layout.predicted])}")
-    roles = {
+    roles: dict[str, Sequence[str | None]] = {
         "ids": [layout.id],
         "groups": [layout.groups],
         "units": [layout.units],
@@ -112,7 +115,7 @@ def voice_doubts(assembler: Assembler, data: Predictions, ids: pl.Series | None)
         return
     labels, predicted = data.labels[judged], data.predicted[judged]
     accuracy = float(np.mean(labels == predicted))
-    if accuracy == 1 and assembler.layout.guessed_labels:
+    if accuracy == 1 and len(labels) >= _ROWS_TO_EXPECT_AN_ERROR and assembler.layout.guessed_labels:
         name = assembler.layout.labels[0]
         doubt = (
             f"Column {name!r} of {data.source.name} equals the prediction in all {len(labels):,} rows, and "

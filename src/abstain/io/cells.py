@@ -19,7 +19,7 @@ _NUMBER = re.compile(
 )
 _WITH_COMMA = re.compile(rf"[+\-−]?[\d.\s]*\d,\d+{_EXPONENT}\s*%?")
 _WITH_POINT = re.compile(rf"[+\-−]?[\d,]*\.\d+{_EXPONENT}\s*%?")
-_WRAPPED = r"^(?:[\w.]*\()?[\[*\s]*([^,\[\]()]+?)[\]\s]*(?:,\s*(?:device|dtype|grad_fn)=.*)?\)?$"
+_WRAPPED = r"^(?:[\w.]+\()?[\[*\s]*([^,\[\]()]+?)[\]\s]*(?:,\s*(?:device|dtype|grad_fn)=.*)?\)?$"
 _VECTOR = r"^\s*(?:[\w.]*\(|\[|\{|[^\s,;|]*\d[,;|\s]+[-+]?\d*\.\d).*[^\s,;|][,;|\s]+[^\s,;|]"
 _CALLS = r",\s*(?:device|dtype|grad_fn)=[^)]*|[A-Za-z_][\w.]*\("
 _SPARSE = re.compile(r"\(\s*(\d{1,7})\s*,\s*\[([\d,\s]*)\]\s*,\s*\[([^\]]*)\]\s*\)")

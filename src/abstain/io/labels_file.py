@@ -16,6 +16,7 @@ from abstain.io.layouts.columns import Column, Columns
 from abstain.io.layouts.outputs import same_classes
 from abstain.io.layouts.recognise import identifier_among
 from abstain.io.options import NO_COLUMN, Options
+from abstain.io.saved import label_names
 from abstain.predictions.arrays import as_array
 
 
@@ -49,10 +50,7 @@ class LabelsFile:
         finding = request.options.finding or request.recipe.finding
         self.labels = self.columns.take(*self._label_columns(finding, request.recipe.labels))
         if table.declared.saved is not None:
-            named = pl.Series(
-                [*map(str, table.declared.classes or range(int(self.frame["labels"].max() or 0) + 1)), ""]
-            )  # type: ignore[arg-type]
-            self.frame = self.frame.with_columns(named.gather(self.frame["labels"]).alias("labels"))
+            self.frame = self.frame.with_columns(label_names(self.frame[self.labels[0]], table.declared))
         self.joined_by = "order"
         self._own_id: str | None = None
         self._lookup: pl.DataFrame | None = None

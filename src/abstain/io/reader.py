@@ -1,6 +1,7 @@
 """The ways in: a whole source, or a stream of batches."""
 
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import polars as pl
@@ -54,6 +55,16 @@ def batches(
     if not source:
         raise InputError("No file was given.")
     return file_batches(source[0], *arguments) if len(source) == 1 else ensemble_batches(source, *arguments)
+
+
+def ahead(stream: Iterator[Batch]) -> Iterator[Batch]:
+    """The same batches, each read while the one before it is in use."""
+    with ThreadPoolExecutor(1) as reader:
+        batch = next(stream, None)
+        while batch is not None:
+            following = reader.submit(next, stream, None)
+            yield batch
+            batch = following.result()
 
 
 def _is_member(source: Any) -> bool:

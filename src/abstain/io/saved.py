@@ -4,11 +4,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from abstain.errors import InputError
 from abstain.io.atomic import PathLike, atomic_output
 from abstain.io.formats.table import Declared
-from abstain.predictions import ClassName, Kind, Predictions, class_text
+from abstain.predictions import NO_CLASS, ClassName, Kind, Predictions, class_text
 from abstain.predictions.checks import require_predictions
 
 FORMAT_VERSION = 1
@@ -98,3 +99,14 @@ def declarations(arrays: dict[str, Any], name: str) -> Declared:
         scores={key.removeprefix(SCORE_PREFIX): key for key in scores},
         saved={"open_classes": metadata.open_classes, "one_column": metadata.one_column},
     )
+
+
+def label_names(indices: pl.Series, declared: Declared) -> pl.Series:
+    """The classes for a saved column of indices; null where there is none."""
+    if not indices.dtype.is_signed_integer():
+        return indices
+    known = indices.replace(NO_CLASS, None)
+    if declared.classes is None:
+        return known
+    named = dict(enumerate(map(class_text, declared.classes)))
+    return known.replace_strict(named, default=known.cast(pl.String), return_dtype=pl.String)

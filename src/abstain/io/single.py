@@ -11,6 +11,7 @@ import polars as pl
 
 from abstain.errors import InputError, listing
 from abstain.io.account import account, voice_doubts
+from abstain.io.cells import parse_numbers
 from abstain.io.formats.sources import is_path, open_table
 from abstain.io.formats.table import Request, Table, blank_rows, concatenated
 from abstain.io.labels_file import LabelsFile, companion_table
@@ -169,12 +170,16 @@ class _Reader:
             self.labels.finish(first_row)
 
     def _with_numbers(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Plain numbers leave text at once, so that a large file is never held as text."""
-        text = [frame[name] for name in self.layout.numeric if frame[name].dtype == pl.String]
-        parsed = [column.cast(pl.Float64, strict=False) for column in text if self.table.decimal == "."]
-        return frame.with_columns(
-            new for new, old in zip(parsed, text, strict=False) if new.null_count() == old.null_count()
-        )
+        """Numbers leave text at once, so that a large file is never held as text. Percent signs stay."""
+        floats = []
+        for text in (frame[name] for name in self.layout.numeric if frame[name].dtype == pl.String):
+            parsed, failed = parse_numbers(text, self.table.decimal)
+            if parsed.null_count() > text.null_count():
+                # NA is an invalid value, not a blank row.
+                parsed = parsed.fill_null(np.nan).zip_with(text.str.strip_chars().fill_null("") != "", parsed)
+            if not failed.any() and not text.str.contains("%", literal=True).any():
+                floats.append(parsed.alias(text.name))
+        return pl.DataFrame(frame.to_dict() | {column.name: column for column in floats})
 
     def _without_blank_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Where only its place identifies a row, a blank one stays, as an invalid row."""
@@ -269,7 +274,8 @@ def _require_columns(layout: Layout, table: Table, recipe: Recipe, has_features:
     lacking += [("features", "--features")] * bool(
         recipe.needs_features and not layout.features and not has_features
     )
-    for what, flag in lacking:
+    if lacking:
+        what, flag = lacking[0]
         raise InputError(
             f"The policy needs {what}, but {table.name} has only {listing(table.head.columns, 20)}. Add "
             f"that, or name it with {flag}."

@@ -4,6 +4,7 @@ import gzip
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -33,8 +34,8 @@ def write_decisions(
     write = writer_for(path)
     parts = [decisions] if isinstance(decisions, Decisions | pl.DataFrame) else decisions
     frames = (part.to_frame() if isinstance(part, Decisions) else part for part in parts)
-    with atomic_output(path, inputs) as partial:
-        write(frames, partial)
+    with atomic_output(path, inputs) as target:
+        write(frames, target)
 
 
 def writer_for(path: PathLike) -> Callable[[Frames, Path], None]:
@@ -80,13 +81,7 @@ def _write_delimited(frames: Frames, path: Path) -> None:
             safe = pl.DataFrame(
                 [_defused(_as_text(column)).alias(title) for column, title in zip(frame, titles, strict=True)]
             )
-            _emit(
-                file,
-                path,
-                lambda target, safe=safe, header=position == 0: safe.write_csv(
-                    target, include_header=header, separator=separator
-                ),
-            )  # type: ignore[misc]
+            _emit(file, path, partial(safe.write_csv, include_header=position == 0, separator=separator))
 
 
 def _write_json_lines(frames: Frames, path: Path) -> None:
@@ -200,7 +195,6 @@ _WRITERS: dict[str, Callable[[Frames, Path], None]] = {
     ".tsv.gz": _write_delimited,
     ".parquet": _write_parquet,
     ".jsonl": _write_json_lines,
-    ".ndjson": _write_json_lines,
     ".jsonl.gz": _write_json_lines,
     ".xlsx": _write_workbook,
 }

@@ -4,6 +4,7 @@ import math
 import warnings
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -99,8 +100,8 @@ def load_npz(file: File, request: Request) -> dict[str, Any]:
         archive = request.cleanup.enter_context(zipfile.ZipFile(file.path))
         return {
             part.filename.removesuffix(".npy"): _npy(
-                file.name, lambda p=part: archive.open(p), part.file_size, request
-            )  # type: ignore[misc]
+                file.name, partial(archive.open, part), part.file_size, request
+            )
             for part in archive.infolist()
             if part.filename.endswith(".npy") and not part.filename.startswith("__MACOSX")
         }
@@ -132,7 +133,7 @@ def load_torch(file: File, request: Request) -> Any:
 
     check_memory(file.path.stat().st_size, file.name)
     # NumPy arrays are data too; the loader still builds nothing but what is listed.
-    rebuilders = [np.ndarray, np.dtype, np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]]
+    rebuilders: list[Any] = [np.ndarray, np.dtype, np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]]
     dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefdU"}
     with damage_reported(file.name, "a torch.save file"), warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -129,6 +129,8 @@ def column_names(header: Sequence[object], name: str) -> tuple[list[str], frozen
     check_width(len(header), name)
     tidy = [" ".join(str(cell).replace("\ufeff", "").split()) for cell in header]
     tidy = [cell or positional_name(position) for position, cell in enumerate(tidy)]
+    # Polars would take these for patterns.
+    tidy = [f"({cell})" if cell == "*" or (cell[0], cell[-1]) == ("^", "$") else cell for cell in tidy]
     counts = Counter(tidy)
     names = [cell if counts[cell] == 1 else f"{cell} ({positional_name(j)})" for j, cell in enumerate(tidy)]
     return names, frozenset(new for new, old in zip(names, tidy, strict=True) if new != old)

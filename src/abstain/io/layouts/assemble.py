@@ -17,7 +17,8 @@ from abstain.io.layouts.ranked import TOP_K_MARGIN, TOP_LOGIT, Ranked
 from abstain.io.layouts.truth import finding_column, single_labels
 from abstain.io.options import Options
 from abstain.io.recipe import Recipe
-from abstain.predictions import NO_CLASS, Kind, Predictions, Source, class_text
+from abstain.io.saved import label_names
+from abstain.predictions import Kind, Predictions, Source, class_text
 from abstain.predictions import classes as coding
 from abstain.predictions.outputs import sum_slack
 
@@ -178,18 +179,11 @@ class Assembler:
     def _names(self, column: pl.Series | None) -> Names | None:
         if column is None:
             return None
-        found, declared = Names(column), self.table.declared
-        if (
-            declared.saved is not None
-            and column.name in (*self.layout.labels, self.layout.predicted)
-            and column.dtype.is_integer()
-        ):
-            own = dict(enumerate(self._own or ()))
-            found.texts = [
-                "" if text == str(NO_CLASS) else own.get(int(text), text) if text else ""
-                for text in found.texts
-            ]
-        return found
+        ours = self.table.declared.saved is not None and column.name in (
+            *self.layout.labels,
+            self.layout.predicted,
+        )
+        return Names(label_names(column, self.table.declared) if ours else column)
 
     def _settle(self, raw: _Raw, labels: Names | None, stated: Names | None, frame: pl.DataFrame) -> None:
         options, recipe, outputs = self.options, self.recipe, self.layout.outputs
@@ -240,8 +234,8 @@ class Assembler:
             raise InputError(
                 f"--kind is confidence, but {name} has an output a class. Name it with --confidence."
             )
-        elif asked or self.table.declared.kind:
-            found = asked or self.table.declared.kind
+        elif said := asked or self.table.declared.kind:
+            found = said
         elif expected in (None, *_BLACK_BOX):
             found = kinds.guessed_kind(
                 evidence, outputs.wording, name, self.normalize or self.options.percent is True
@@ -299,12 +293,13 @@ class Assembler:
         if self.kind == "probabilities" and not np.isfinite(values.max(initial=0)):
             values = np.where(np.isinf(values), np.nan, values)
         try:
-            data = Predictions(**{self.kind: values}, classes=self.classes, **common)
+            data = Predictions(classes=self.classes, **common | {self.kind: values})
         except InputError as error:
             improper = self.kind == "probabilities" and not lone
-            raise (
-                improper and kinds.improper_row_error(values, self.kind, self.table.name, first_row)
-            ) or error from None
+            fuller = (
+                kinds.improper_row_error(values, self.kind, self.table.name, first_row) if improper else None
+            )
+            raise fuller or error from None
         return data.replace(
             labels=self._indices(labels, data, "labels", self.ignore),
             stated=self._indices(stated, data, f"predictions in {self.layout.predicted!r} (--predicted)", ()),
@@ -346,7 +341,9 @@ class Assembler:
                 labels.blank_missing(stated.seen)
                 if not case_tells_apart(stated.seen):
                     self._note_spellings(labels.respell(sorted(stated.seen)))
-            seen = coding.observed_classes(stated.values(), labels and labels.values(), self.ignore)
+                elif not case_tells_apart(labels.seen):
+                    self._note_spellings(stated.respell(sorted(labels.seen)))
+            seen = coding.observed_classes(stated.values(), labels.values() if labels else None, self.ignore)
             classes = tuple(typed([class_text(name) for name in seen]))
             _warn_of_look_alikes([class_text(name) for name in classes])
         first_row = common["source"].first_row

@@ -128,13 +128,13 @@ class ClassNamer:
             return None
         valid = ~np.isnan(values).any(axis=1)
         pairs = np.unique(values[valid].argmax(axis=1) * len(self.stated.texts) + self.stated.codes[valid])
-        found = [self.stated.texts[code] for code in pairs % len(self.stated.texts)]
-        if (pairs // len(self.stated.texts)).tolist() != list(range(count)) or len(set(found) - {""}) < count:
+        texts = [self.stated.texts[code] for code in pairs % len(self.stated.texts)]
+        if (pairs // len(self.stated.texts)).tolist() != list(range(count)) or len(set(texts) - {""}) < count:
             return None
         self.layout.remarks.append(
             "Each column was named after the stated prediction of the rows where it is largest."
         )
-        return declared_classes(typed(found), count)
+        return declared_classes(typed(texts), count)
 
     def of_lone(self, values: np.ndarray) -> Classes:
         """The two classes, with the one that the column speaks of second."""

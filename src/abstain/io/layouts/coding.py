@@ -144,4 +144,6 @@ class Names:
 
 def case_tells_apart(texts: set[str]) -> bool:
     """Whether a and A may well be two classes, as they are in character recognition."""
-    return len(set(map(folded, texts))) < len(texts) or all(len(text) == 1 for text in texts)
+    return len({folded(text).rstrip(".") for text in texts}) < len(texts) or all(
+        len(text) == 1 for text in texts
+    )

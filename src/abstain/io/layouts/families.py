@@ -15,7 +15,6 @@ from abstain.predictions.outputs import RANGE_SLACK, sum_slack
 # Where a wrapper may end or begin: at a separator, between letters and digits, or at a capital.
 _JOINT = re.compile(r"(?<=[\W_])|(?=[\W_])|(?<=\D)(?=\d)|(?<=\d)(?=\D)|(?<=[a-z])(?=[A-Z])")
 _WHOLE = re.compile(r"0|-?[1-9]\d*")
-_EDGES = "_ :=([{'\")]}/"
 _MOST_SEARCHED = 300
 
 
@@ -55,7 +54,7 @@ def unwrap(columns: Sequence[str], known: names.Spellings) -> Unwrapped:
     best: tuple[tuple[int, bool, bool, int], Unwrapped] | None = None
     for before, after in ((before, after) for before in {0, *starts} for after in {0, *ends}):
         inner = [name[before : len(name) - after] for name in columns]
-        inner = [class_text(text.strip(_EDGES) if before or after else text) for text in inner]
+        inner = [class_text(text.strip()) for text in inner]
         if "" in inner or len(set(inner)) < len(inner):
             continue
         wrapper = f"{first[:before]}*{first[len(first) - after :]}"
@@ -145,7 +144,7 @@ def _misses(columns: Sequence[Column], total: float) -> np.ndarray:
 
 def _fits(columns: Sequence[Column], total: float) -> bool:
     misses = _misses(columns, total)
-    return bool(len(misses)) and np.mean(misses <= sum_slack(len(columns))) >= 0.9
+    return bool(len(misses) and np.mean(misses <= sum_slack(len(columns))) >= 0.9)
 
 
 def _other_sets(shares: list[Column], total: float) -> Iterator[list[Column]]:

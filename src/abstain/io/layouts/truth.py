@@ -62,8 +62,8 @@ def _from_lists(lists: pl.Series, classes: Sequence[str], finding: str | None, f
     lengths = lists.list.len().fill_null(0).to_numpy()
     items = lists.filter(pl.Series(lengths > 0)).explode()
     if len(items) and set(lengths) - {0} == {len(classes)} != {1}:
-        texts = set(distinct_names(items)[0])
-        if texts <= {*_FLAGS, "", "-1", "-100"}:
+        texts = distinct_names(items)[0]
+        if set(texts) <= {*_FLAGS, "", "-1", "-100"}:
             flags = np.full((len(lists), len(classes)), np.nan)
             flags[lengths > 0] = _flags(items).reshape(-1, len(classes))
             return _from_flags(flags, classes, finding, first_row)
