@@ -2,7 +2,7 @@
 
     python -m benchmarks.planning [FOLDER]
 
-FOLDER holds the labelled .npz files named below; by default it is $ABSTAIN_DATA/outputs.
+FOLDER holds the labelled .npz files of the coverage benchmark; by default it is $ABSTAIN_DATA/outputs.
 """
 
 import os
@@ -14,33 +14,16 @@ import numpy as np
 
 import abstain
 from abstain.metrics import auroc
+from abstain.policy import planning
+from benchmarks.coverage import METHODS, TARGETS, coverage
 
-TARGETS = {
-    "cifar10_resnet50_test_logits": 0.01,
-    "cifar10_vgg16_probs": 0.02,
-    "cifar10_resnet_ensemble4_logits": 0.01,
-    "cifar100_vgg19_bn_logits": 0.1,
-    "20news_cleanlab_probs": 0.02,
-    "imdb_cleanlab_probs": 0.05,
-    "organamnist_test_ensemble4_probs": 0.005,
-    "cifar10_jpeg_resnet_ensemble4_logits": 0.02,
-}
 ROWS = 5000
 TOLERANCE = 0.05
 SMALL_PILOT, SMALL_PILOTS = 1000, 5
 
 
 def fitted_coverage(data: abstain.Predictions, risk: float, score: str, seeds: int) -> np.ndarray:
-    """On the rows that were not fitted on. A refusal is 0."""
-    found = np.zeros(seeds)
-    for seed in range(seeds):
-        order = np.random.default_rng(seed).permutation(len(data))
-        try:
-            policy = abstain.fit(data[order[:ROWS]], max_risk=risk, score=score)
-        except abstain.NotCertifiable:
-            continue
-        found[seed] = policy.apply(data[order[ROWS:]]).coverage
-    return found
+    return np.array([coverage(METHODS[score], data, risk, ROWS, seed) for seed in range(seeds)])
 
 
 def outlook(pilot: abstain.Predictions | None, risk: float, **assumed: float) -> tuple[float, float, float]:
@@ -50,6 +33,8 @@ def outlook(pilot: abstain.Predictions | None, risk: float, **assumed: float) ->
 
 def main(folder: Path) -> None:
     warnings.simplefilter("ignore", abstain.AbstainWarning)
+    # The search for the number of labels takes most of the time, and does not touch these figures.
+    planning.MOST_LABELS_SEARCHED = 0
     print("|File (target)|Fit, MSP|Fit, auto|Plan, whole file|Plan, 1,000 rows: mean|its mean miss|", end="")
     print("fits within its range|Plan, error rate and AUROC|\n" + "|-" * 8 + "|")
     misses = []
