@@ -148,7 +148,7 @@ def boxes(spreads: Sequence[Box], x: Axis, *, marks: Sequence[Mark] = (), title:
             _position(alt.X, "lower_quartile", x), alt.X2("upper_quartile:Q")
         ),
         base.mark_tick(size=15, thickness=2, opacity=1).encode(
-            _position(alt.X, "median", x), color=alt.value(INK)
+            _position(alt.X, "median", x), alt.ColorValue(INK)
         ),
     ]
     return _finished([*layers, *_marks(marks, x, None)], title, **size)
@@ -264,11 +264,11 @@ def _marks(marks: Sequence[Mark], x: Axis, y: Axis | None) -> list[alt.Chart]:
         else:
             symbol = base.mark_rule(color=INK, strokeDash=[3, 3])
             if mark.x is None:
-                label = base.mark_text(**text, dy=-3).encode(x=alt.value(0))
+                label = base.mark_text(**text, dy=-3).encode(alt.XValue(0))
             else:
-                label = base.mark_text(**text | {"dx": 0}, dy=-4).encode(y=alt.value(0))
+                label = base.mark_text(**text | {"dx": 0}, dy=-4).encode(alt.YValue(0))
         label = label.encode(text="text:N")
-        halo = label.encode(stroke=alt.value("white"), strokeWidth=alt.value(3))
+        halo = label.encode(alt.StrokeValue("white"), alt.StrokeWidthValue(3))
         layers += [symbol, halo, label] if mark.label else [symbol]
     return layers
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -27,11 +28,15 @@ class Chart:
 
     altair: Any
 
+    @cached_property
+    def _spec(self) -> str:
+        return json.dumps(self.altair.to_dict(validate=False))
+
     def _rendered(self, ending: str, **options: Any) -> Any:
         import vl_convert
 
         convert = getattr(vl_convert, f"vegalite_to_{ending}")
-        return convert(self.altair.to_dict(validate=False), allowed_base_urls=[], **options)
+        return convert(self._spec, allowed_base_urls=[], **options)
 
     def svg(self) -> str:
         """An SVG document."""
@@ -48,7 +53,7 @@ class Chart:
         """An <svg> element for a page that holds others, with a text alternative."""
         root = ElementTree.fromstring(self.svg())
         # Vega numbers its clip paths anew in each process, and ids are shared by the whole page.
-        stem = hashlib.sha256(json.dumps(self.altair.to_dict(validate=False)).encode()).hexdigest()[:10]
+        stem = hashlib.sha256(self._spec.encode()).hexdigest()[:10]
         ids = {each.attrib["id"]: f"c{stem}-{n}" for n, each in enumerate(root.iterfind(".//*[@id]"))}
         _tidy(root, ids)
         root.attrib |= {"role": "img", "aria-label": visible(description), "class": "chart"}

@@ -100,6 +100,11 @@ def of_comparison(comparison: Comparison, data: Predictions | None, *, row_detai
             for line in list(drawn)[: _CURVES_COMPARED if comparison.errors else 0]
         },
     }
+    summary["leading"] = [
+        {"name": name, **curve["points"][curve["start"]]}
+        for name, curve in summary["curves"].items()
+        if name in (baseline.name, leader.name)
+    ]
     if data is None:
         return summary
     about = _about(data)
