@@ -344,6 +344,56 @@ def test_multi_label_outputs_are_refused_until_a_finding_is_chosen(read_columns,
         np.testing.assert_allclose(data.probabilities[:, 1], POSITIVE)
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"Actual Diagnosis": NAMES, "AI Diagnosis": PREDICTED, "AI Confidence (%)": 100 * TOP},
+        {"true_species": NAMES, "predicted_species": PREDICTED, "probability": TOP},
+        {"doc_type": NAMES, "predicted_doc_type": PREDICTED, "prediction_time": LABELS, "model_score": TOP},
+        {"label": NAMES, "model_label": PREDICTED, "score": TOP},
+        {"true_bird": NAMES, "predicted_bird": PREDICTED, **by_class(PROBABILITIES)},
+        {
+            "label": NAMES,
+            "probs": [str(dict(zip(CLASSES, row, strict=True))) for row in PROBABILITIES.tolist()],
+        },
+        {
+            "label": NAMES,
+            "top": [str(sorted(zip(CLASSES, row, strict=True))) for row in PROBABILITIES.tolist()],
+        },
+        {
+            "label": NAMES,
+            "output": [
+                str([{"label": c, "score": p}]) for c, p in zip(PREDICTED.tolist(), TOP.tolist(), strict=True)
+            ],
+        },
+        {"label": LABELS, "logits": [";".join(map(str, row)) for row in LOGITS.tolist()]},
+        {"label": LABELS, **by_class(LOGITS, "{}"), "loss": TOP},
+    ],
+)
+def test_other_tools_layouts(read_columns, columns):
+    data = read_columns(columns)
+    assert (data.n_classes, data.errors.tolist()) == (3, samples.ERRORS)
+    np.testing.assert_allclose(data.confidence, TOP)
+
+
+def test_whole_percentages(read_text):
+    assert read_text("label,crow,wren\ncrow,81,19\ncrow,35,65\n").confidence.tolist() == pytest.approx(
+        [0.81, 0.65]
+    )
+
+
+def test_a_confidence_under_unknown_names_is_no_binary_column(read_text, read_columns):
+    sure = {"a": (POSITIVE > 0.5) * 1, "b": np.maximum(POSITIVE, 1 - POSITIVE)}
+    for text in (
+        pl.DataFrame(sure).write_csv(include_header=False),
+        pl.DataFrame({"a": NAMES, "b": PREDICTED, "prob": TOP}).write_csv(),
+    ):
+        with pytest.raises(InputError, match="--predicted"):
+            read_text(text)
+    with pytest.raises(InputError, match=r"Is 'latency' in .* a class"):
+        read_columns({**by_class(LOGITS, "{}"), "latency": TOP})
+
+
 def test_an_unknown_option_is_named():
     with pytest.raises(InputError, match="Did you mean 'labels'"):
         abstain.read(frame(), label="label")

@@ -105,7 +105,7 @@ def test_decimal_commas_beyond_the_first_block(read_text, monkeypatch):
 
 
 def test_a_first_row_of_whole_numbers_is_data(read_text):
-    for content in ("-1,3\n.2,.9\n", "1,2\n.5,3\n", "-2\n.4\n", "1,0\n.5,.5\n"):
+    for content in ("-1,3\n.2,.9\n", "1,2\n-.5,3\n", "-2\n.4\n", "1,0\n.5,.5\n"):
         assert len(read_text(content)) == 2
 
 

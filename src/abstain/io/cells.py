@@ -51,7 +51,7 @@ def parse_numbers(column: pl.Series, decimal: str) -> tuple[pl.Series, pl.Series
     if parsed.null_count() == text.null_count() and (
         decimal == "." or not text.str.contains(".", literal=True).any()
     ):
-        return parsed, pl.repeat(False, len(text), eager=True)
+        return parsed, pl.Series(np.zeros(len(text), dtype=bool))
     text = text.str.normalize("NFKC").str.strip_chars().str.replace("−", "-", literal=True)
     missing = text.str.to_lowercase().is_in(list(MISSING)).fill_null(True)
     text = text.str.replace(_WRAPPED, "${1}")

@@ -21,6 +21,8 @@ _TRUTH |= _set("reference references ref expected real annotation ytrue ytest yv
 _LABEL = _set("label labels lbl class category outcome diagnosis y")
 _PREDICTED = _set("pred preds predict predicted prediction predictions hat yhat ypred argmax guess top")
 _PREDICTED |= _set("inferred predlabel")
+_MACHINE = _set("model ai machine auto ml algorithm")
+_ABOUT = _set("time date at id correct count ms seconds version error ok is by source set size rank")
 _FILLER = _set("id ids idx index indices name names text str num code value test val valid validation")
 _FILLER |= _set("model of the 1 eval all final")
 _PROBABILITY = _set("p pr prob probs proba probas probability probabilities softmax sigmoid posterior")
@@ -68,11 +70,13 @@ def role(name: str) -> Role | None:
         if "".join(words(name)) in spellings:
             return kind
     telling = found - _FILLER
+    if found & _MACHINE and telling - _MACHINE and telling - _MACHINE <= _LABEL | _PREDICTED | {"answer"}:
+        return "predicted"
     if telling and telling <= _TRUTH | _LABEL | {"correct"} and telling != {"correct"}:
         return "label" if telling <= _LABEL and not found & {"test", "val"} else "truth"
     if telling & _PREDICTED and telling <= _PREDICTED | _LABEL | _TRUTH - {"true", "truth"}:
         return "predicted"
-    if telling & _CONFIDENCE and telling <= _OUTPUT | _PERCENT | {"class", "label", "level"}:
+    if telling & _CONFIDENCE and telling <= _OUTPUT | _PERCENT | _MACHINE | {"class", "label", "level"}:
         return "confidence"
     return "id" if id_rank(name) is not None else None
 
@@ -118,6 +122,12 @@ def is_wrapper_word(word: str) -> bool:
 def speaks_of_truth(name: str) -> bool:
     found = set(words(name))
     return bool(found & (_TRUTH | _LABEL)) and not found & _OUTPUT
+
+
+def speaks_of_prediction(name: str) -> bool:
+    """Whether a name such as predicted_species holds the prediction itself, not its time or its score."""
+    found = set(words(name))
+    return bool(found & _PREDICTED - {"top", "hat"}) and not found & (_ABOUT | _OUTPUT - _PREDICTED)
 
 
 def speaks_of_percent(name: str) -> bool:

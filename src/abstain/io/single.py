@@ -173,6 +173,10 @@ class _Reader:
         """Numbers leave text at once, so that a large file is never held as text. Percent signs stay."""
         floats = []
         for text in (frame[name] for name in self.layout.numeric if frame[name].dtype == pl.String):
+            plain = text.cast(pl.Float64, strict=False)
+            if self.table.decimal == "." and plain.null_count() == text.null_count():
+                floats.append(plain)
+                continue
             parsed, failed = parse_numbers(text, self.table.decimal)
             if parsed.null_count() > text.null_count():
                 # NA is an invalid value, not a blank row.

@@ -110,7 +110,7 @@ def _rows(lines: list[str], delimiter: str, name: str) -> tuple[list[int], list[
 
 def _delimiter(lines: list[str], decimal: str | None) -> str:
     """The one that cuts the rows evenly into the most numbers. Spaces must leave little else."""
-    merits = {}
+    merits, headed = {}, {}
     for delimiter in "\t;|, ":
         if not any(delimiter in line.strip(" ") for line in lines):
             continue
@@ -119,6 +119,9 @@ def _delimiter(lines: list[str], decimal: str | None) -> str:
         later = rows[len(rows) // 3 :]
         even = [row for row in later if len(row) == width]
         if width > 1 and 2 * len(even) > len(later):
+            headed[delimiter] = any(
+                len(row) == width and not any(map(grid.is_value, row)) for row in rows[:20]
+            )
             cells = [cell for row in even for cell in row if cell]
             merits[delimiter] = sum(map(grid.is_value, cells)) / len(cells) * len(even) / len(later)
     lone = [line.strip() for line in lines if line.strip()]
@@ -126,6 +129,9 @@ def _delimiter(lines: list[str], decimal: str | None) -> str:
     if lone[1:] and one_number and (decimal == "," or ("," not in lone[0] and not is_number(lone[0]))):
         # One column with decimal commas, under a header or by the user's word.
         return ";"
+    if any(headed.get(delimiter) for delimiter in "\t;|,"):
+        # A delimiter that the header lacks lies inside the cells.
+        merits = {delimiter: merit for delimiter, merit in merits.items() if headed[delimiter]}
     spaced = merits.pop(" ", 0)
     if spaced > 0.999 > max(merits.values(), default=0) or (spaced and not any(merits.values())):
         return " "

@@ -13,7 +13,7 @@ import polars as pl
 from abstain.errors import InputError
 from abstain.io.formats.arrays import named_arrays
 from abstain.io.formats.frames import frame_table
-from abstain.io.formats.records import series_of
+from abstain.io.formats.records import in_columns, series_of
 from abstain.io.formats.table import Request, Table
 from abstain.io.formats.text import Text
 from abstain.io.limits import MAX_NESTING, check_memory
@@ -146,12 +146,7 @@ def _table(blocks: Iterator[list[Any]], name: str, description: str, request: Re
             head = pl.concat([head, *frames], how="diagonal_relaxed")
         except pl.exceptions.PolarsError as error:
             raise InputError(f"The rows of {name} differ in shape ({error}).") from error
-    alike = (
-        pl.DataFrame(
-            frame.get_column(key, default=pl.Series(key, [None] * len(frame))) for key in head.columns
-        )
-        for frame in frames
-    )
+    alike = (in_columns(frame.to_dict(), head.columns, len(frame)) for frame in frames)
     return frame_table(itertools.chain([head], alike), name, description, request)
 
 

@@ -1,18 +1,27 @@
 """Columns from Python values of any mix, as JSON and pandas hold them."""
 
+import ast
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from abstain.errors import InputError
+from abstain.errors import InputError, listing
+from abstain.io.cells import MISSING
+from abstain.io.formats.table import Table
 from abstain.io.limits import MAX_NESTING, check_width
+from abstain.io.names import speaks_of_outputs
 from abstain.predictions.outputs import MAX_CLASSES
 
 SPARK_VECTOR = {"type", "size", "indices", "values"}
 _NOTHING = type(None)
+_OBJECT = re.compile(r"""\s*(?:\[*\s*\{\s*(?:["']|\d+\s*:)|\[\s*[\[(]\s*["'])""")
+_NUMPY_CALL = re.compile(r"np\.\w+\(([^()]*)\)")
 
 
 def series_of(name: str, cells: Sequence[Any], depth: int = 0) -> list[pl.Series]:
@@ -51,10 +60,18 @@ def _text(cell: Any) -> str:
     return text.encode(errors="replace").decode()
 
 
+def _is_class_and_value(item: Any) -> bool:
+    pair = isinstance(item, list | tuple) and len(item) == 2
+    return pair and isinstance(item[0], str) and isinstance(item[1], int | float)
+
+
 def _lists(name: str, cells: Sequence[Any], depth: int) -> list[pl.Series]:
     """The items of all the lists are typed together, then cut back into rows."""
     lengths = np.array([len(cell or ()) for cell in cells], dtype=np.int64)
-    leaves = series_of(name, [item for cell in cells if cell for item in cell], depth + 1)
+    items = [item for cell in cells if cell for item in cell]
+    if items and all(map(_is_class_and_value, items)):
+        items = [{"class": item[0], "score": item[1]} for item in items]
+    leaves = series_of(name, items, depth + 1)
     if lengths.min() == lengths.max() > 0 and not any(leaf.dtype.is_nested() for leaf in leaves):
         return [leaf.reshape((len(cells), int(lengths[0]))).arr.to_list() for leaf in leaves]
     rows = pl.DataFrame({"row": np.arange(len(cells))})
@@ -64,6 +81,43 @@ def _lists(name: str, cells: Sequence[Any], depth: int) -> list[pl.Series]:
         rows.join(lists, on="row", how="left", maintain_order="left")["item"].alias(leaf.name)
         for lists, leaf in zip(gathered, leaves, strict=True)
     ]
+
+
+def with_objects_decoded(table: Table) -> Table:
+    """Outputs that were written as text, such as {'crow': 0.8, 'wren': 0.2}, as the objects they spell."""
+    worded = [
+        c for c in table.head if c.dtype == pl.String and (speaks_of_outputs(c.name) or "result" in c.name)
+    ]
+    spelt = [c.name for c in worded if _OBJECT.match(str(next(iter(c.head(100).drop_nulls()), "")))]
+    if not spelt:
+        return table
+
+    def decoded(frame: pl.DataFrame) -> dict[str, pl.Series]:
+        leaves = [
+            leaf for name in spelt for leaf in series_of(name, [_object(cell, name) for cell in frame[name]])
+        ]
+        return {column.name: column for column in (*leaves, *frame) if column.name not in spelt}
+
+    head, rest = pl.DataFrame(decoded(table.head)), table.rest
+    return replace(
+        table,
+        head=head,
+        rest=lambda numeric: (in_columns(decoded(f), head.columns, len(f)) for f in rest(numeric)),
+    )
+
+
+def in_columns(found: Mapping[str, pl.Series], names: Sequence[str], rows: int) -> pl.DataFrame:
+    """A later batch under the first one's columns, whichever keys its own objects had."""
+    return pl.DataFrame([found[name] if name in found else pl.Series(name, [None] * rows) for name in names])
+
+
+def _object(cell: str | None, name: str) -> Any:
+    if cell is None or cell.strip().lower() in MISSING:
+        return None
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(_NUMPY_CALL.sub(r"\1", cell.strip()))
+    raise InputError(f"Column {name!r} holds {listing([cell])}, which is neither JSON nor a Python literal.")
 
 
 def spark_vectors(sizes: pl.Series, indices: pl.Series, values: pl.Series) -> pl.Series:

@@ -20,6 +20,7 @@ from abstain.io.formats.excel import read_excel
 from abstain.io.formats.files import File, identified, local_file
 from abstain.io.formats.frames import read_arrow, read_frame, read_parquet
 from abstain.io.formats.json_text import is_json, read_json
+from abstain.io.formats.records import with_objects_decoded
 from abstain.io.formats.table import Request, Table
 from abstain.io.formats.text import Text
 from abstain.wording import count
@@ -45,9 +46,9 @@ def is_path(source: Any) -> bool:
 def open_table(source: Any, request: Request) -> Table:
     if is_path(source):
         name = os.fsdecode(source)
-        return _folder(name, request) if os.path.isdir(name) else _file(name, request)
+        return with_objects_decoded(_folder(name, request) if os.path.isdir(name) else _file(name, request))
     if isinstance(source, pl.LazyFrame) or hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__"):
-        return read_frame(source, request)
+        return with_objects_decoded(read_frame(source, request))
     if isinstance(source, Mapping | list | tuple) or hasattr(source, "__array__"):
         return named_arrays(source, "the arrays", "in memory", request)
     raise InputError(

@@ -125,7 +125,9 @@ def summing_to_one(columns: Sequence[Column], likely: Sequence[Sequence[Column]]
         allowed = set(shares)
         tries = [list(group) for group in likely if set(group) <= allowed]
         for chosen in (*tries, *_other_sets(shares, total)):
-            if len(chosen) > 1 and any(c.holds == "fractions" for c in chosen) and _fits(chosen, total):
+            # Whole numbers that sum to 1 are one-hot.
+            shared = total > 1 or any(column.holds == "fractions" for column in chosen)
+            if len(chosen) > 1 and shared and _fits(chosen, total):
                 return _completed(chosen, shares, total)
     return None
 

@@ -154,5 +154,8 @@ def improper_row_error(values: np.ndarray, kind: Kind, name: str, first_row: int
             message += (
                 "If they are multi-label outputs, take one finding as a two-class task with --finding. "
             )
-        return InputError(message + "To divide each row by its sum, pass --normalize.")
+        return InputError(
+            message
+            + "To divide each row by its sum, pass --normalize; to read other columns, --class-columns."
+        )
     return None

@@ -234,6 +234,7 @@ def remaining_columns(
 ) -> Candidate | None:
     """With no other sign: every column of fractions, and whole numbers that lie among them."""
     pool = [column for column in _pool(columns, known) if not names.only_output_words(column.name)]
+    pool = [column for column in pool if names.is_vague(column.name) or known.find(column.name)]
     numeric = [column for column in pool if column.numeric]
     fractions = [column for column in pool if column.holds == "fractions"]
     if len(numeric) == classes != len(fractions):
@@ -245,15 +246,16 @@ def remaining_columns(
         return class_columns(family, known)
     inside = range(fractions[0].position, fractions[-1].position + 1)
     unnamed = names.is_positional(fractions[0].name)
+
+    def round_by_chance(column: Column) -> bool:
+        """In a few rows, whole numbers that could be neither an id nor a label."""
+        high = column.position > 0 and np.nanmax(column.values) >= len(numeric)
+        return len(column.values) < 20 and bool(high or np.nanmin(column.values) < -1)
+
     chosen = [
-        c
-        for c in pool
-        if c in set(fractions)
-        or (
-            unnamed
-            and c.numeric
-            and (c.position in inside or (np.nanmin(c.values) < -1 and len(c.values) < 20))
-        )
+        column
+        for column in numeric
+        if column.holds == "fractions" or (unnamed and (column.position in inside or round_by_chance(column)))
     ]
     return class_columns(chosen, known) if len(chosen) > 1 else None
 

@@ -1,5 +1,7 @@
 """Finds the outputs: as the flags say, as the policy remembers, or by the best sign."""
 
+import itertools
+
 import numpy as np
 
 from abstain.errors import InputError, listing, warn
@@ -155,6 +157,7 @@ class OutputFinder:
         if self.kind not in _BLACK_BOX and (
             rest := matrix.remaining_columns(free, self.known, count or None)
         ):
+            self._refuse_odd_ones(rest)
             return rest.outputs
         if self.scored and (stated := self._prediction(True)):
             return Outputs("predicted", [], predicted=stated.name)
@@ -165,17 +168,28 @@ class OutputFinder:
             return self._one_number(alone[0])
         raise self._nothing_found(fractions)
 
+    def _refuse_odd_ones(self, rest: Candidate) -> None:
+        """Among logits with no sign but their fractions, a column that is never negative may be no class."""
+        classes = rest.outputs.classes
+        signed = (rest.values < 0).any(axis=0)
+        unnumbered = (
+            classes is not None and not classes[0].isdecimal() and len(classes) != self.recipe.n_classes
+        )
+        if unnumbered and len(rest.values) >= _ENOUGH_ROWS and signed.any() and not signed.all():
+            raise InputError(
+                f"Is {rest.outputs.columns[int(signed.argmin())]!r} in {self.name} a class, like "
+                f"{rest.outputs.columns[int(signed.argmax())]!r}? Name the classes' columns with "
+                "--class-columns."
+            )
+
     def _is_behind(self, candidate: Candidate, single: Outputs) -> bool:
         confidence = self.columns.all[single.columns[0]].values[: len(candidate.values)]
         with np.errstate(invalid="ignore"):
             agrees = (np.abs(candidate.values - confidence[:, None]) < 0.01).any(axis=1)
-        sure_word = names.named_kind(candidate.outputs.wording) is not None
-        return (
-            (candidate.matched and candidate.worded)
-            or sure_word
-            or (len(agrees) > 0 and agrees.mean() > 0.9)
-            or (candidate.matched and not str((candidate.outputs.classes or "0")[0]).isdecimal())
-        )
+        numbered = (candidate.outputs.classes or ["0"])[0].isdecimal()
+        named = candidate.matched and (candidate.worded or not numbered)
+        claimed = names.named_kind(candidate.outputs.wording) is not None
+        return named or claimed or (len(agrees) > 0 and agrees.mean() > 0.9)
 
     def _single(self, free: list[Column]) -> Outputs | None:
         """One worded column: a confidence, or the output for one of two classes."""
@@ -206,6 +220,7 @@ class OutputFinder:
             return self.stated
         able = [column for column in self.columns if column.names_classes or column.holds == "nothing"]
         found = [column for column in able if column.role == "predicted"]
+        found = found or loosely_predicted(able)
         if not found and or_label:
             found = [column for column in able if column.role == "label"]
             found += [column for column in able if _is_class_index(column)]
@@ -223,7 +238,7 @@ class OutputFinder:
         stated = self._prediction(True)
         if stated is None:
             raise InputError(
-                f"Column {column.name!r} of {self.name} is a confidence, but no column states the "
+                f"Column {column.name!r} of {self.name} looks like a confidence, but no column states the "
                 "prediction. Name it with --predicted. If the column is the probability of the second of "
                 "two classes, pass --kind probabilities."
             )
@@ -239,7 +254,9 @@ class OutputFinder:
         always_sure, enough = bool((given >= half).all()), len(given) >= _ENOUGH_ROWS
         scale = names.named_kind(column.name)
         if label is None:
-            if column.role == "confidence" or (not self.columns.table.headed and self._has_many_classes()):
+            if column.role == "confidence" or (
+                self.kind is None and self._may_hold_predictions(always_sure and enough)
+            ):
                 return self._with_confidence(column)
             return _lone(column)
         truths = [
@@ -276,8 +293,14 @@ class OutputFinder:
             "of the second of two classes? Say which with --kind confidence or --kind probabilities."
         )
 
-    def _has_many_classes(self) -> bool:
-        return any(c.names_classes and len(c.distinct) > 3 and not c.unique for c in self.columns)
+    def _may_hold_predictions(self, always_sure: bool) -> bool:
+        """Whether a column of unknown name may be the prediction that a lone number is the confidence in."""
+        able = [c for c in self.columns if c.names_classes and c.role is None and not c.unique]
+        many = [column for column in able if len(column.distinct) > 2]
+        if always_sure or not self.columns.table.headed:
+            return bool(able if always_sure else many)
+        # Two columns that mostly agree are a truth and a prediction.
+        return any(np.mean(a.texts == b.texts) > 0.6 for a, b in itertools.combinations(many[:20], 2))
 
     def _nothing_found(self, fractions: list[Column]) -> InputError:
         if not fractions:
@@ -296,6 +319,10 @@ class OutputFinder:
 
 def _lone(column: Column) -> Outputs:
     return Outputs("lone", [column.name], wording=column.name)
+
+
+def loosely_predicted(columns: list[Column]) -> list[Column]:
+    return [c for c in columns if c.names_classes and names.speaks_of_prediction(c.name)]
 
 
 def _is_class_index(column: Column) -> bool:

@@ -9,7 +9,7 @@ from abstain.io import names
 from abstain.io.layouts.columns import Column, Columns
 from abstain.io.layouts.families import families, stacked, unwrap
 from abstain.io.layouts.layout import Layout, Outputs
-from abstain.io.layouts.outputs import OutputFinder, same_classes, separates
+from abstain.io.layouts.outputs import OutputFinder, loosely_predicted, same_classes, separates
 from abstain.io.options import NO_COLUMN, Options
 from abstain.io.recipe import Recipe
 from abstain.predictions import class_text
@@ -151,13 +151,14 @@ class _Recogniser:
             return None
         column = self._recalled(self.recipe.predicted)
         found = [column] if column else [c for c in self.columns if c.role == "predicted" and c.names_classes]
-        found = [column for column in found if column.holds != "nothing"]
+        classes = names.Spellings(self.classes or outputs.classes or ("0", "1"))
+        loose = [c for c in loosely_predicted(list(self.columns)) if all(map(classes.find, c.distinct))]
+        found = [column for column in found if column.holds != "nothing"] or loose[: len(loose) == 1]
         if len(found) > 1 and not same_classes(found):
             raise InputError(
                 f"{self.columns.table.name} has several predictions: {listing(c.name for c in found)}. "
                 "Choose with --predicted, or pass --predicted none to take the argmax."
             )
-        classes = names.Spellings(self.classes or outputs.classes or ())
         found.sort(key=lambda c: (not any(map(classes.find, c.distinct)), c.holds == "text"))
         self.columns.take(*found)
         return found[0] if found else None
@@ -195,7 +196,9 @@ class _Recogniser:
     def _truth(self, layout: Layout, known: names.Spellings) -> list[Column]:
         if several := self._label_family(layout.outputs, known):
             return several
-        named = [c for c in self.columns if c.role in ("truth", "label") and c.holds != "nothing"]
+        classes = names.Spellings(layout.outputs.classes or self.classes or ())
+        named = [c for c in self.columns if c.role in ("truth", "label")]
+        named = [c for c in named if c.holds != "nothing" or any(map(classes.find, c.distinct))]
         if len(named) == 1 and (named[0].role == "truth" or not named[0].names_classes):
             return named
         if not named and not any(column.names_classes for column in self.columns):
@@ -209,7 +212,7 @@ class _Recogniser:
             return self._one_by_values(by_values, layout)
         single = [column for column in named if column.names_classes]
         if len(single) > 1:
-            classes = names.Spellings(layout.outputs.classes or (() if predictions is None else predictions))
+            classes = classes if classes.known or predictions is None else names.Spellings(predictions)
             named = [c for c in single if any(map(classes.find, c.distinct))] or single
             named = named[:1] if same_classes(named) else named
         if len(named) > 1:
@@ -298,6 +301,8 @@ class _Recogniser:
         return lenient or beyond > max(0.1 * (1 - chance), 3 * np.sqrt(chance * (1 - chance) / len(texts)))
 
     def _one_by_values(self, found: list[Column], layout: Layout) -> list[Column]:
+        if len(worded := [column for column in found if names.speaks_of_truth(column.name)]) == 1:
+            return worded
         if len(found) > 1 and not same_classes(found):
             self.remarks.append(
                 f"Any of {listing(c.name for c in found)} could be the labels: choose with --labels."
