@@ -1,11 +1,10 @@
 """The AURC of the score that `auto` picks, against MSP's: tuned on one half of a file, scored on the other.
 
-    python -m benchmarks.auto_ranking [FOLDER]
+    python -m benchmarks.auto_ranking [FILE ...]
 
-FOLDER holds labelled .npz files; by default it is $ABSTAIN_DATA/outputs.
+Without files it reads every .npz in $ABSTAIN_DATA/outputs, and checks the targets.
 """
 
-import os
 import sys
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import numpy as np
 import abstain
 from abstain import metrics
 from abstain.scores import create
+from benchmarks.coverage import DEFAULT_FOLDER
 from benchmarks.score_table import print_table
 
 SPLITS = 5
@@ -35,20 +35,23 @@ def halves(data: abstain.Predictions, seed: int) -> list[float]:
     ]
 
 
-def main(folder: Path) -> bool:
+def main(given: list[Path]) -> bool:
+    paths = given or sorted(DEFAULT_FOLDER.glob("*.npz"))
+    if not paths:
+        sys.exit(f"There is no .npz file in {DEFAULT_FOLDER}. Name some files, or set ABSTAIN_DATA.")
     lines, changes = [], {}
-    for path in sorted(folder.glob("*.npz")):
+    for path in paths:
         data = abstain.read(path)
         msp, auto, gate, taken, *eces = np.mean([halves(data, seed) for seed in range(SPLITS)], axis=0)
         changes[path.stem] = auto / msp - 1, len(data) >= LEAST_ROWS
         figures = [f"{auto / msp - 1:+z.1%}", round(taken * SPLITS), f"{gate / msp - 1:+z.1%}"]
         counts = [f"{len(data):,}", f"{data.errors.sum():,}"]
         lines.append([path.stem, *counts, *figures, "{:.3f} → {:.3f}".format(*eces)])
-    large = [change for change, counted in changes.values() if counted]
-    if not large:
-        sys.exit(f"{folder} has no .npz file of {LEAST_ROWS:,} rows. Name the folder, or set ABSTAIN_DATA.")
     header = ["File", "Rows", "Errors", "auto", f"Gate taken, of {SPLITS}", "gate", "ECE, msp → gate"]
     print_table("Change in held-out AURC against msp", header, lines)
+    if given:
+        return True
+    large = [change for change, counted in changes.values() if counted]
     mean, worst = np.mean(large), max(change for change, _ in changes.values())
     met = bool(mean <= MEAN_TARGET and worst <= WORST_TARGET)
     print(
@@ -60,6 +63,4 @@ def main(folder: Path) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(
-        not main(Path(sys.argv[1] if sys.argv[1:] else Path(os.environ.get("ABSTAIN_DATA", "."), "outputs")))
-    )
+    sys.exit(not main([Path(name) for name in sys.argv[1:]]))

@@ -3,6 +3,7 @@
     python -m benchmarks.coverage [FOLDER] [--methods auto msp ...] [--rows 5000] [--measure coverage]
 
 FOLDER holds the labelled .npz files named in TARGETS; by default it is $ABSTAIN_DATA/outputs.
+For other models, give --file PATH RISK once for each.
 
 Coverage: shuffle a file, fit on the first rows, and read the share accepted of the rest (0 if refused).
 Broken promises: draw the rows with replacement, so that the file is the population and its risk is exact.
@@ -33,7 +34,10 @@ TARGETS = {
 }
 CONFIDENCE_LEVEL = 0.95
 LEAST_COVERAGE = {("msp", 1000): 0.57, ("msp", 5000): 0.755, ("auto", 1000): 0.57, ("auto", 5000): 0.778}
+DEFAULT_FOLDER = Path(os.environ.get("ABSTAIN_DATA", "."), "outputs")
 
+Files = dict[str, tuple[abstain.Predictions, float]]
+"""Each file's rows and target, by name."""
 Method = Callable[[abstain.Predictions, np.ndarray, float], np.ndarray]
 """From a file, the rows to fit on and the target, to whether each row of the file is accepted."""
 
@@ -92,25 +96,31 @@ def broken(method: Method, data: abstain.Predictions, risk: float, rows: int, se
 MEASURES = {"coverage": coverage, "broken": broken}
 
 
-def table(
-    files: dict[str, abstain.Predictions], measure: str, rows: int, options: argparse.Namespace
-) -> bool:
+def read_files(targets: dict[Path, float]) -> Files:
+    for path in targets:
+        if not path.exists():
+            sys.exit(f"{path} is missing. Name the folder, or set ABSTAIN_DATA.")
+    return {path.stem: (abstain.read(path), risk) for path, risk in targets.items()}
+
+
+def benchmark_files(folder: Path) -> Files:
+    return read_files({folder / f"{name}.npz": risk for name, risk in TARGETS.items()})
+
+
+def table(files: Files, measure: str, rows: int, options: argparse.Namespace) -> bool:
     """Prints the figure of each file and method. True unless a target is missed."""
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     trial = MEASURES[measure]
     figures = np.array(
         [
-            [
-                [trial(METHODS[name], data, TARGETS[file], rows, seed) for seed in seeds]
-                for name in options.methods
-            ]
-            for file, data in files.items()
+            [[trial(METHODS[name], data, risk, rows, seed) for seed in seeds] for name in options.methods]
+            for data, risk in files.values()
         ]
     )
     means = figures.mean(axis=(0, 2))
     errors = figures.mean(axis=0).std(axis=1) / np.sqrt(len(seeds))
     lines = [
-        [file, TARGETS[file], *map("{:.3f}".format, row)]
+        [file, files[file][1], *map("{:.3f}".format, row)]
         for file, row in zip(files, figures.mean(axis=2), strict=True)
     ]
     lines += [
@@ -121,7 +131,7 @@ def table(
     print_table(f"{title}, {rows:,} rows, {len(seeds)} seeds", ["File", "Target", *options.methods], lines)
     met = True
     for name, mean, error in zip(options.methods, means, errors, strict=True):
-        if measure == "coverage" and mean < LEAST_COVERAGE.get((name, rows), 0):
+        if measure == "coverage" and not options.file and mean < LEAST_COVERAGE.get((name, rows), 0):
             print(f"MISSED: {name} is under {LEAST_COVERAGE[name, rows]}.")
             met = False
         if measure == "broken" and name in ("msp", "auto") and mean - 3 * error > 1 - CONFIDENCE_LEVEL:
@@ -135,21 +145,17 @@ def main() -> bool:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "folder", nargs="?", type=Path, default=Path(os.environ.get("ABSTAIN_DATA", "."), "outputs")
-    )
+    parser.add_argument("folder", nargs="?", type=Path, default=DEFAULT_FOLDER)
+    parser.add_argument("--file", nargs=2, action="append", default=[], metavar=("PATH", "RISK"))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--rows", nargs="+", type=int, default=[1000, 5000])
     parser.add_argument("--measure", nargs="+", choices=MEASURES, default=list(MEASURES))
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
-    paths = {name: options.folder / f"{name}.npz" for name in TARGETS}
-    for path in paths.values():
-        if not path.exists():
-            sys.exit(f"{path} is missing. Name the folder, or set ABSTAIN_DATA.")
     warnings.simplefilter("ignore")
-    files = {name: abstain.read(path) for name, path in paths.items()}
+    others = read_files({Path(path): float(risk) for path, risk in options.file})
+    files = others or benchmark_files(options.folder)
     results = [table(files, measure, rows, options) for measure in options.measure for rows in options.rows]
     return all(results)
 

@@ -135,6 +135,12 @@ def test_rows_are_dealt_while_errors_are_scarce_or_the_gate_gains_and_stay_spent
     assert spent(data.replace(labels=np.where(np.arange(5000) % 2, data.labels, 1))) == ("gate", 1250)
 
 
+def test_thresholds_by_class_get_a_gate_only_if_it_has_more_than_offsets():
+    for members, expected in ((1, 0), (3, 500)):
+        policy = abstain.fit(simulated(5000, 2, members), max_risk=0.1, by="class")
+        assert policy.evidence.tuning_rows == expected
+
+
 def test_separate_tuning_rows_are_all_used_however_few_certify():
     policy = abstain.fit(with_a_bad_class(500, 0), max_risk=0.1, tune=with_a_bad_class(3000, 1))
     assert (policy.score.name, policy.evidence.tuning_rows) == ("gate", 0)
