@@ -26,7 +26,8 @@ class NotCertifiable(AbstainError):
 
     Attributes:
         lowest_risk: The lowest target that these rows could certify, or None if there is none.
-        more_labels: Roughly how many more labelled rows the target needs; None if no number will do.
+        more_labels: Roughly how many more labelled rows the target needs; None if they show no way
+            to it, and then `details["hopeless"]` says whether they rule it out.
         details: Further plain figures, for JSON.
     """
 

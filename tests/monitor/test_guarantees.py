@@ -134,7 +134,7 @@ def test_a_sorted_batch_is_judged_as_a_whole(key, monkeypatch):
     assert count(alarms(lambda seed: sorted_in_parts(seed, key), 20)) <= most_broken(20, 0.05)
     with pytest.warns(abstain.AbstainWarning, match="look sorted by"):
         assert kinds(abstain.Monitor(policy()).update(sorted_in_parts(0, key, 0.05))) == {"risk"}
-    monkeypatch.setattr(ordering.OrderCheck, "sorted_by", lambda self: None)
+    monkeypatch.setattr(ordering.OrderCheck, "sorted_by", lambda self, share: None)
     assert count(alarms(lambda seed: sorted_in_parts(seed, key), 3)) == 3
 
 

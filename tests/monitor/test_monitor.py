@@ -133,6 +133,7 @@ def test_batches_that_only_look_alike_both_count():
     assert [monitor.update(batch, fingerprint=True).rows for batch in batches] == [10, 20, 30, 40]
 
 
+@pytest.mark.filterwarnings("ignore:.*units seen before")
 def test_a_unit_counts_once_across_batches_within_the_window(monkeypatch):
     monkeypatch.setattr(identity, "WINDOW", 100)
     monitor = Monitor(fitted(fitting_rows(units=np.arange(3000))))
@@ -167,3 +168,18 @@ def test_a_batch_that_fails_midway_changes_nothing():
 def test_bad_arguments(call, words):
     with pytest.raises(InputError, match=words):
         call()
+
+
+@pytest.mark.parametrize("outage", [300, 500, 800])
+def test_an_outage_at_the_end_of_a_large_batch_is_not_taken_for_sorting(outage):
+    risk = np.where(np.arange(100_000) >= 100_000 - outage, 1.0, 0.005)
+    assert kinds(Monitor(policy()).update(rows(0, 100_000, risk))) == {"risk"}
+
+
+def test_rows_of_returning_units_are_said_to_be_untested():
+    monitor = Monitor(fitted(fitting_rows(units=np.arange(3000))))
+    monitor.update(in_units(0, 200, 3, 0.0))
+    with pytest.warns(AbstainWarning, match="450 of these 600 rows"):
+        status = monitor.update(in_units(1, 200, 3, 0.0, first=50))
+    assert status.to_dict()["rows_of_seen_units"] == 450
+    assert "NOT tested" in str(status)

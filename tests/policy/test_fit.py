@@ -220,6 +220,10 @@ def test_too_few_cases_of_a_class_for_its_missed_limit():
         ({"max_risk": 0.1, "decision_threshold": 0.3}, "two classes"),
         ({"max_risk": 0.1, "weights": [1, 2]}, "2 weights for 1"),
         ({"coverage": 0.8, "min_class_coverage": 0.5}, "goes with one max_risk"),
+        ({"max_risk": 1e-320}, "lowest limit"),
+        ({"max_risk": 0.1, "score": np.zeros(200)}, "one name or one Score"),
+        ({"max_risk": 0.1, "weights": 0.5}, "weights must"),
+        ({"max_risk": 0.1, "decision_threshold": "0.3"}, "must be a number"),
         ({"coverage": 0.8, "method": "sgr"}, "go with max_risk"),
     ],
 )
@@ -258,3 +262,37 @@ def test_thresholds_by_class_on_a_real_network():
     assert np.mean(worst_class) >= 0.75
     assert np.mean(coverage) >= 0.87
     assert broken <= most_broken(draws, 0.05)
+
+
+def test_refusals_seldom_give_false_hope_or_false_despair():
+    rng, hope, despair = np.random.default_rng(0), 0, 0
+    for _ in range(30):
+        hope += (
+            refusal(black_box(rng.random(200), rng.random(200) < 0.1), max_risk=0.02).more_labels is not None
+        )
+        despair += refusal(black_box(np.ones(100), rng.random(100) < 0.012), max_risk=0.02).details[
+            "hopeless"
+        ]
+    assert hope <= 2
+    assert despair <= 1
+
+
+def test_a_refusal_blames_the_floor_and_quotes_the_true_least_number_of_rows():
+    hard = simulated(4000, sharpness=1)
+    assert "a lower floor" in str(refusal(hard, max_risk=0.05, min_class_coverage=0.9, score="msp"))
+    assert "fewer than 59" in str(refusal(black_box(np.ones(20), [0] * 20), max_risk=0.05, fallback=0.06))
+
+
+def test_coverage_with_uneven_units_gives_both_figures():
+    data = simulated()
+    units = np.where(data.confidence > 0.9, np.arange(2000) % 20, 20 + np.arange(2000))
+    text = abstain.fit(data.replace(units=units), coverage=0.8, score="msp").describe()
+    assert text.startswith("Counting every unit equally")
+    assert "It accepts 80.0% of those" in text
+
+
+def test_coverage_with_a_few_labels_missing_still_shows_the_risk():
+    logits, labels = simulated_arrays()
+    with pytest.warns(AbstainWarning, match="1 of 2,000 rows have no label"):
+        policy = abstain.fit(Predictions(logits=logits, labels=[None, *labels[1:]]), coverage=0.8)
+    assert 0 < policy.evidence.breakdown.overall.risk < 0.1

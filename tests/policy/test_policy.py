@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 
 import abstain
@@ -182,3 +183,39 @@ def test_a_failed_save_leaves_the_earlier_file(policy, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         policy.save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize(
+    "goal", [{"max_risk": 0.05, "by": "class"}, {"max_risk": 0.03, "min_class_coverage": 0.7}], ids=str
+)
+def test_names_that_only_the_new_rows_bring_change_no_decision(goal):
+    unnamed = Predictions(logits=LOGITS, labels=LABELS)
+    policy = abstain.fit(unnamed, **goal)
+    assert np.array_equal(policy.apply(birds()).accepted, policy.apply(unnamed).accepted)
+    assert set(policy.apply(birds()).prediction) == set(BIRDS)
+
+
+def test_names_that_only_the_new_rows_bring_hide_no_broken_promise():
+    policy = abstain.fit(Predictions(logits=LOGITS, labels=LABELS), max_missed={1: 0.03})
+    logits, labels = simulated_arrays(3000, classes=3, seed=1)
+    bad = Predictions(logits=logits, labels=np.where(np.arange(3000) % 4, labels, 1), classes=BIRDS)
+    assert abstain.audit(policy, bad).broken
+    assert "missed" in [alarm.kind for alarm in abstain.Monitor(policy).update(bad).alarms]
+
+
+@pytest.mark.parametrize("columns", [["p0", "p1", "p2"], BIRDS])
+def test_a_frames_columns_are_followed_with_or_without_labels(columns):
+    frame = pl.DataFrame(LOGITS, schema=columns)
+    policy = abstain.fit(Predictions(logits=frame, labels=LABELS), max_risk=0.05, by="class")
+    straight, swapped = (policy.apply(Predictions(logits=frame[order])) for order in (columns, columns[::-1]))
+    assert straight.coverage > 0.8
+    assert swapped.to_frame().equals(straight.to_frame())
+
+
+def test_a_decision_threshold_is_deployed_as_certified_whatever_the_rows_state(tmp_path):
+    logits, labels = simulated_arrays(classes=2)
+    data = Predictions(logits=logits, labels=labels, predicted=logits.argmax(axis=1))
+    abstain.fit(data, max_risk=0.4, decision_threshold=np.float64(0.02)).save(tmp_path / "policy.json")
+    policy = Policy.load(tmp_path / "policy.json")
+    assert policy.apply(data).coverage == pytest.approx(policy.evidence.breakdown.overall.coverage, abs=0.01)
+    assert np.array_equal(policy.apply(data).accepted, policy.apply(Predictions(logits=logits)).accepted)

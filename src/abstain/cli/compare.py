@@ -7,7 +7,7 @@ import typer
 from abstain.cli import options
 from abstain.cli.output import JsonFlag, SeedOption, note, print_json, print_table, say
 from abstain.cli.reading import Reading, with_read_options
-from abstain.cli.reporting import Images, NoRowDetails, ReportFile, Reporting, under_rule
+from abstain.cli.reporting import Images, NoRowDetails, ReportFile, Reporting
 
 
 @with_read_options
@@ -59,7 +59,7 @@ def compare(
     )
     summary = comparison.to_dict()
     if reporting:
-        data = under_rule(data, combine, member_weights, decision_threshold)
+        data = data.decided_by(combine, member_weights, decision_threshold)
         summary = reporting.write(abstain.report.comparison_report(comparison, data, **reporting.options))
     if as_json:
         print_json(summary)

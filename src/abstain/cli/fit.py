@@ -7,9 +7,9 @@ import typer
 
 from abstain.cli import options
 from abstain.cli.outcome import print_breakdown
-from abstain.cli.output import JsonFlag, SeedOption, print_json, say
+from abstain.cli.output import JsonFlag, SeedOption, note, print_json, say
 from abstain.cli.reading import Reading, with_read_options
-from abstain.cli.reporting import Images, NoRowDetails, ReportFile, Reporting, under_rule
+from abstain.cli.reporting import Images, NoRowDetails, ReportFile, Reporting
 from abstain.errors import InputError, NotCertifiable
 from abstain.io.atomic import check_output
 
@@ -99,7 +99,7 @@ def fit(
     from abstain.policy.summary import policy_summary, refusal_summary
     from abstain.scores.api import resolve
 
-    inputs = [*files, *reading.inputs, *(tune or [])]
+    inputs: list[str | Path] = [*files, *reading.inputs, *(tune or [])]
     check_output(output, inputs)
     reporting = Reporting(context, report, [*inputs, output], no_row_details, images)
     arguments: dict[str, Any] = {
@@ -132,12 +132,14 @@ def fit(
     except NotCertifiable as refusal:
         summary = refusal_summary(refusal)
         if reporting:
-            data = under_rule(data, combine, arguments["weights"], decision_threshold)
+            data = data.decided_by(combine, arguments["weights"], decision_threshold)
             drawn = resolve(score, data, **settings)
             page = abstain.report.refusal_report(refusal, data, score=drawn, seed=seed, **reporting.options)
             summary = reporting.write(page)
         if as_json:
             print_json(summary)
+        if output.exists():
+            note(f"Warning: {output} is from an earlier run, and was left as it is.")
         raise
     # Before saving, so that a bad --prevalence leaves no file behind.
     policy.evidence.breakdown.two_class(positive, at_prevalence)
@@ -175,7 +177,7 @@ def _degre_goal(accuracy: str | None, rejection: str | None, weights: str | None
     return None
 
 
-def _settings(pairs: list[str], taken: set[str]) -> dict[str, str]:
+def _settings(pairs: list[str], taken: set[str]) -> dict[str, Any]:
     settings = {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
     for key, value in settings.items():
         if not value or key in taken:

@@ -15,7 +15,6 @@ from abstain.errors import AbstainWarning, InputError
 from abstain.io.atomic import PathLike, check_output
 
 if TYPE_CHECKING:
-    from abstain.predictions import Predictions
     from abstain.report import Report
 
 ReportFile = Annotated[
@@ -89,14 +88,3 @@ class Reporting:
         report.save(self._path, self._command)
         note(f"Wrote {self._path}.")
         return report.summary
-
-
-def under_rule(
-    data: Predictions, combine: Any, weights: tuple[float, ...] | None, decision_threshold: float | None
-) -> Predictions:
-    """The rows as a command with these flags saw them, for a page that has no policy to say so."""
-    from abstain.predictions import PredictionRule
-
-    if combine is None and weights is None and decision_threshold is None:
-        return data
-    return data.with_rule(PredictionRule(combine or "probabilities", weights, decision_threshold))

@@ -32,6 +32,7 @@ class CostGoal(EstimatedGoal):
             costs = as_numbers(value, option)
             if not (np.isfinite(costs) & (costs >= 0)).all():
                 raise InputError(f"{option} must be finite and at least 0.")
+            object.__setattr__(self, option, costs.tolist())
         if np.ndim(self.review_cost):
             raise InputError("review_cost must be one number.")
 

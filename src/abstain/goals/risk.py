@@ -22,6 +22,7 @@ Method = Literal["walk", "sgr", "uncertified"]
 Limits = float | Mapping[Any, float]
 
 MOST_FALLBACKS = 4
+LOWEST_LIMIT = 1e-9
 _LACKS_SHOWN = 10
 
 
@@ -56,7 +57,8 @@ class RiskGoal(Goal):
                 raise InputError(f"{option} is empty. Give a number, or one for each name.")
             if limits is not None:
                 for limit in limits.values() if isinstance(limits, Mapping) else [limits]:
-                    check_share(limit, option)
+                    if check_share(limit, option) < LOWEST_LIMIT:
+                        raise InputError(f"{option} is {limit:g}; the lowest limit is {LOWEST_LIMIT:g}.")
         if self.method not in ("walk", "sgr", "uncertified"):
             raise unknown_name("method", self.method, ["walk", "sgr", "uncertified"])
         if self.method != "walk" and self.max_missed is not None:
@@ -120,12 +122,19 @@ class RiskGoal(Goal):
                 "wide enough to be certified or to accept any row. That takes more labelled cases, or a "
                 "model with fewer confident mistakes. Limits picked now are not covered on the same rows."
             )
+        if not self.certifies:
+            raise NotCertifiable(
+                f"No threshold meets {wording.target(self.max_risk)}, even without a certificate: on these "
+                f"{len(rows):,} rows, every one accepts a higher share of wrong answers."
+            )
         raise shortfall.refusal(
             ranking,
             self.max_risk,
             first_delta,
             lambda risk: self._cuts(ranking, risk, first_delta, ties),
             self._headline(len(rows)),
+            fewest=binomial.fewest_trials(self.max_risk, 1 - self.confidence_level),
+            tied=self.tied,
         )
 
     def _choose_by_cell(
@@ -222,7 +231,7 @@ class RiskGoal(Goal):
     def _headline(self, rows: int) -> str:
         assert self.max_risk is not None
         assert not isinstance(self.max_risk, Mapping)
-        level = f" at {wording.target(self.confidence_level)} confidence" if self.certifies else ""
+        level = f" at {wording.target(self.confidence_level)} confidence"
         return (
             f"Not certified: on {wording.count(rows, 'labelled row')}, no threshold can be shown to keep "
             f"wrong answers at or under {wording.target(self.max_risk)} of accepted ones{level}"

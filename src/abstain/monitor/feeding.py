@@ -11,7 +11,7 @@ from abstain.decisions import Decisions, Reason
 from abstain.errors import warn
 from abstain.monitor import identity, sampling
 from abstain.monitor.design import Design
-from abstain.monitor.ordering import OrderCheck
+from abstain.monitor.ordering import CLUSTERED, SORTED, OrderCheck
 from abstain.monitor.promise_watch import Named, Outcomes
 from abstain.monitor.state import Pending, RowCounts, Seen, State
 from abstain.policy.policy import cells_of
@@ -48,7 +48,7 @@ class Feed:
         self._design, self._before, self._sample = design, state, sample
         self._by_rows = self._by_labels = state
         self._fingerprint = identity.Fingerprint() if by_content else None
-        self._order = OrderCheck()
+        self._order, self._label_order = OrderCheck(), OrderCheck()
         self._rows = self._labels = self._wrong = 0
         self._drawn: list[tuple[float, int, Pending]] = []
 
@@ -62,12 +62,13 @@ class Feed:
                 warn(mismatch)
         if self._fingerprint is not None:
             self._fingerprint.add(data)
-        chosen, units = np.ones(len(data), dtype=bool), None
+        chosen, units, of_seen_units = np.ones(len(data), dtype=bool), None, 0
         if data.units is not None:
             chosen = one_row_a_unit(data, int(self._generator(0).integers(2**63)))
-            names, indices = as_text(data.units[chosen])
-            units = identity.digests(names)[indices]
-        self._add_rows(data, decisions, _of_new_units(chosen, units, self._by_rows.units))
+            names, indices = as_text(data.units)
+            every = identity.digests(names)[indices]
+            units, of_seen_units = every[chosen], int(identity.within(self._before.units, every).sum())
+        self._add_rows(data, decisions, _of_new_units(chosen, units, self._by_rows.units), of_seen_units)
         labelled = _has_telling_labels(data, decisions)
         if labelled:
             self._labels += int(data.labelled.sum())
@@ -89,7 +90,9 @@ class Feed:
         place = (_STREAM, use, state.restarts, state.counts.batches, state.sampled, self._rows)
         return np.random.default_rng(np.random.SeedSequence(state.settings.seed, spawn_key=place))
 
-    def _add_rows(self, data: Predictions, decisions: Decisions, tested: np.ndarray) -> None:
+    def _add_rows(
+        self, data: Predictions, decisions: Decisions, tested: np.ndarray, of_seen_units: int
+    ) -> None:
         state, tracks = self._by_rows, []
         self._order.add("predicted class", data.predicted[tested] + 1)
         if data.groups is not None:
@@ -105,6 +108,7 @@ class Feed:
             rows=state.counts.rows + len(data),
             accepted=state.counts.accepted + int(decisions.accepted.sum()),
             invalid=state.counts.invalid + int((decisions.reason_codes == Reason.INVALID.value).sum()),
+            of_seen_units=state.counts.of_seen_units + of_seen_units,
         )
         self._by_rows = structs.replace(state, shifts=tuple(tracks), counts=counts)
 
@@ -114,8 +118,8 @@ class Feed:
         rows = tested & (data.labelled | ~decisions.accepted)
         accepted, labels, waived = decisions.accepted[rows], data.labels[rows], ~data.labelled[rows]
         wrong = accepted & (data.predicted[rows] != labels)
-        self._order.add("true class", labels[~waived])
-        self._order.add("right and wrong answers", wrong[accepted].view(np.uint8))
+        self._label_order.add("true class", labels[~waived])
+        self._label_order.add("right and wrong answers", wrong[accepted].view(np.uint8))
         names, cells = cells_of(data, self._design.policy.by or "class")
         outcomes = Outcomes(
             accepted, wrong, waived, Named(data.class_names, labels), Named(names, cells[rows])
@@ -157,9 +161,12 @@ class Feed:
                 return Fed(state, True, [row for row in state.pending if row.batch == key and self._sample])
         if self._sample and self._labels:
             warn("A sample was drawn from this batch, so its own labels were not counted.")
-        if column := self._order.sorted_by():
-            warn(f"These rows look sorted by {column}, so they were judged as a whole, not one by one.")
-            self._forget_order()
+        self._allow_for_order()
+        if earlier is None and (skipped := self._by_rows.counts.of_seen_units - state.counts.of_seen_units):
+            warn(
+                f"{skipped:,} of these {self._rows:,} rows belong to units seen before, and are not "
+                "tested. If unit ids start again in each file, make them unique."
+            )
         labels = self._by_labels
         state = structs.replace(
             self._by_rows if earlier is None else state,
@@ -195,17 +202,25 @@ class Feed:
             return " Its sample stands, and its labels count only through that (add_labels, --checked)."
         return " A batch's labels count once, the first time that it has any."
 
-    def _forget_order(self) -> None:
+    def _allow_for_order(self) -> None:
+        """Rows sorted by label merely cluster in their predictions. Labels that cluster may be an outage."""
         design, before = self._design, self._before
-        shifts = zip(design.shifts, before.shifts, self._by_rows.shifts, strict=True)
-        self._by_rows = structs.replace(
-            self._by_rows, shifts=tuple(test.sequence.as_one_step(old, new) for test, old, new in shifts)
-        )
-        promises = zip(design.promises, before.promises, self._by_labels.promises, strict=True)
-        self._by_labels = structs.replace(
-            self._by_labels,
-            promises=tuple(test.sequence.as_one_step(old, new) for test, old, new in promises),
-        )
+        plainly = self._order.sorted_by(SORTED) or self._label_order.sorted_by(SORTED)
+        if column := plainly or self._order.sorted_by(CLUSTERED):
+            where = "" if plainly else " in the tests without labels"
+            warn(
+                f"These rows look sorted by {column}, so they were judged as a whole{where}, not one by one."
+            )
+            shifts = zip(design.shifts, before.shifts, self._by_rows.shifts, strict=True)
+            self._by_rows = structs.replace(
+                self._by_rows, shifts=tuple(test.sequence.as_one_step(old, new) for test, old, new in shifts)
+            )
+        if plainly:
+            promises = zip(design.promises, before.promises, self._by_labels.promises, strict=True)
+            self._by_labels = structs.replace(
+                self._by_labels,
+                promises=tuple(test.sequence.as_one_step(old, new) for test, old, new in promises),
+            )
 
 
 def _of_new_units(chosen: np.ndarray, units: np.ndarray | None, window: bytes) -> np.ndarray:

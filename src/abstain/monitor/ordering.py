@@ -9,7 +9,10 @@ import numpy as np
 # Rows in random order pass for sorted about once in a billion batches.
 _DEVIATIONS = 5.0
 _ARRANGEMENTS = 1e9
-_SHARE_OF_EXPECTED_CHANGES = 0.75
+
+# The most changes between neighbours, as a share of those that chance would give.
+CLUSTERED = 0.75
+SORTED = 0.05
 
 
 class OrderCheck:
@@ -33,17 +36,15 @@ class OrderCheck:
         self._changes[column] += self._last.get(column, names[codes[0]]) != names[codes[0]]
         self._last[column] = names[codes[-1]]
 
-    def sorted_by(self) -> str | None:
+    def sorted_by(self, share: float) -> str | None:
         """The first column whose equal values lie together far more than chance would have them."""
-        return next((column for column in self._counts if self._is_sorted(column)), None)
+        return next((column for column in self._counts if self._is_sorted(column, share)), None)
 
-    def _is_sorted(self, column: str) -> bool:
+    def _is_sorted(self, column: str, share: float) -> bool:
         counts, changes = list(self._counts[column].values()), self._changes[column]
         rows = sum(counts)
         if changes == len(counts) - 1:
             arrangements = math.lgamma(rows + 1) - sum(math.lgamma(count + 1) for count in counts)
             return arrangements - math.lgamma(len(counts) + 1) > math.log(_ARRANGEMENTS)
         expected = rows - sum(count * count for count in counts) / rows
-        return changes < min(
-            _SHARE_OF_EXPECTED_CHANGES * expected, expected - _DEVIATIONS * math.sqrt(expected)
-        )
+        return changes < min(share * expected, expected - _DEVIATIONS * math.sqrt(expected))

@@ -31,6 +31,7 @@ class RowCounts(Struct, frozen=True, forbid_unknown_fields=True):
     rows: Count = 0
     accepted: Count = 0
     invalid: Count = 0
+    of_seen_units: Count = 0
 
 
 class LabelCounts(Struct, frozen=True, forbid_unknown_fields=True):

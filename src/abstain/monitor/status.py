@@ -109,6 +109,8 @@ class MonitorStatus:
         )
         if counts.invalid:
             text += f" {wording.count(counts.invalid, 'row')} held NaN: rejected, and ranked least sure."
+        if counts.of_seen_units:
+            text += f" {counts.of_seen_units:,} of the rows came from units seen before, and were NOT tested."
         return text
 
     def _labels(self) -> str:
@@ -175,6 +177,7 @@ class MonitorStatus:
             "rows": self.rows,
             "accepted": state.counts.accepted,
             "invalid_rows": state.counts.invalid,
+            "rows_of_seen_units": state.counts.of_seen_units,
             "coverage": self.coverage if self.rows else None,
             "coverage_at_fit": self.policy.evidence.breakdown.overall.coverage,
             "labelled_accepted": self.labelled_accepted,

@@ -17,7 +17,7 @@ from abstain.goals.base import check_share
 from abstain.goals.certificate import Promise
 from abstain.metrics import binomial
 from abstain.policy.breakdown import Breakdown, Tally
-from abstain.policy.freshness import was_fitted_on
+from abstain.policy.freshness import rows_seen_before, was_fitted_on
 from abstain.policy.policy import Policy
 from abstain.policy.promises import (
     claim,
@@ -35,6 +35,7 @@ Verdict = Literal["kept", "broken", "too_few_to_tell", "same_rows", "no_promise"
 
 _MOST_TRIALS = 10**7
 _CHECKS_DESCRIBED = 5
+_MOST_SEEN = 0.05
 _LOPSIDED_DELTA = 0.005
 
 
@@ -263,9 +264,12 @@ def audit(
     same_rows = was_fitted_on(policy, data)
     lopsided = _labels_follow_decisions(accepted, decisions.accepted[~assessed.labelled])
     checks = _checks(policy, promises, breakdown, 1 - confidence_level, lopsided=lopsided)
+    seen = 0 if same_rows else rows_seen_before(policy, policy.inputs.align(data))
+    # Rows that the policy has seen flatter it: they cannot show a promise kept, but broken is broken.
+    same_rows = same_rows or (seen > _MOST_SEEN * len(data) and _overall(checks) != "broken")
     if same_rows:
         checks = [dataclasses.replace(check, verdict="same_rows", more_labels=None) for check in checks]
-    warnings = [*_caveats(policy, data, same_rows=same_rows, lopsided=lopsided), *breakdown.warnings()]
+    warnings = [*_caveats(policy, data, seen, same_rows=same_rows, lopsided=lopsided), *breakdown.warnings()]
     for warning in warnings:
         warn(warning)
     return Audit(
@@ -339,8 +343,15 @@ def _labels_follow_decisions(labelled: np.ndarray, unlabelled: np.ndarray) -> bo
     return bool(low.max() > high.min())
 
 
-def _caveats(policy: Policy, data: Predictions, *, same_rows: bool, lopsided: bool) -> Iterator[str]:
-    if same_rows:
+def _caveats(
+    policy: Policy, data: Predictions, seen: int, *, same_rows: bool, lopsided: bool
+) -> Iterator[str]:
+    if seen:
+        yield (
+            f"About {seen:,} of these {len(data):,} rows are the same rows that the policy was fitted or "
+            "tuned on, which flatter it. Audit on new rows alone."
+        )
+    elif same_rows:
         yield "These are the same rows that the policy was fitted on, so they cannot test it."
     if lopsided:
         yield (

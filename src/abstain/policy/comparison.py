@@ -14,7 +14,7 @@ from abstain.policy.compare_ordering import Ordering
 from abstain.policy.compare_outside import Mixing
 from abstain.policy.compare_result import ComparedScore, Comparison, OutsideFigures
 from abstain.policy.compare_scoring import Candidate, score_held_out
-from abstain.predictions import PredictionRule, Predictions
+from abstain.predictions import Predictions
 from abstain.predictions.checks import refuse_rows, require_labelled, require_valid, warn_of_repeated_ids
 from abstain.scores import Need, Score, registered
 from abstain.scores.api import resolve
@@ -54,9 +54,7 @@ def compare(
     _check_count("folds", folds, 2, 100)
     _check_count("resamples", resamples, 100, 20_000)
     require_valid(data)
-    if combine is not None or weights is not None or decision_threshold is not None:
-        member_weights = None if weights is None else tuple(weights)
-        data = data.with_rule(PredictionRule(combine or "probabilities", member_weights, decision_threshold))
+    data = data.decided_by(combine, weights, decision_threshold)
     warn_of_repeated_ids(data)
     candidates = _candidates(data, scores)
     _refuse_gaps(data, candidates)

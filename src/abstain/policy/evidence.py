@@ -1,4 +1,4 @@
-"""What a policy keeps of the rows it was fitted on: counts and a digest, never a row."""
+"""What a policy keeps of the rows it was fitted on: counts and digests, never a row."""
 
 from typing import Annotated
 
@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from abstain.goals.ranking import Ranking
 from abstain.policy.breakdown import Breakdown, Count
+from abstain.policy.overlap import Sketch
 
 _REFERENCE_LEVELS = np.arange(1, 20) / 20
 
@@ -47,6 +48,7 @@ class Evidence(Struct, frozen=True, forbid_unknown_fields=True):
         tuning_units: The same, as dealt from the deck: units if there are any, else rows.
         per_unit: The figures count one row, drawn at random, of each unit.
         breakdown: Measured on the certifying rows. They chose the threshold, so its risk runs a little low.
+        sketches: Of the rows given, and of any separate tuning rows, so that an audit can recognise them.
     """
 
     fingerprint: str
@@ -59,3 +61,4 @@ class Evidence(Struct, frozen=True, forbid_unknown_fields=True):
     per_unit: bool
     breakdown: Breakdown
     reference: Reference
+    sketches: tuple[Sketch, ...] = ()

@@ -21,16 +21,20 @@ from abstain.policy.auto import choose_score
 from abstain.policy.breakdown import Breakdown
 from abstain.policy.evidence import Evidence, Reference
 from abstain.policy.inputs import Inputs, overridden
+from abstain.policy.overlap import Sketch
 from abstain.policy.policy import Policy, cells_of, decide
 from abstain.policy.request import requested_cells, requested_goal
 from abstain.policy.splitting import Deck
-from abstain.predictions import PredictionRule, Predictions
+from abstain.predictions import Predictions
 from abstain.predictions.checks import refuse_rows, require_labelled, require_valid, warn_of_repeated_ids
 from abstain.scores import Score, create
 from abstain.scores.api import resolve
 
 TUNING_SHARE = 0.25
 """Of the rows, for a floor or for a learned score that was asked for by name."""
+
+# Leaving out so few unlabelled rows hardly moves a quantile, and lets the risk be shown.
+_NEARLY_ALL = 0.98
 
 
 def fit(
@@ -94,13 +98,15 @@ def fit(
     )
     by = requested_cells(by, goal, min_class_coverage)
     require_valid(data)
-    if combine is not None or weights is not None or decision_threshold is not None:
-        member_weights = None if weights is None else tuple(weights)
-        data = data.with_rule(PredictionRule(combine or "probabilities", member_weights, decision_threshold))
-    given = data
+    given = data = data.decided_by(combine, weights, decision_threshold)
     warn_of_repeated_ids(data)
-    if goal.needs_labels or data.labelled.all():
+    if goal.needs_labels or data.labelled.mean() >= _NEARLY_ALL:
         data = require_labelled(data)
+    elif data.labelled.any():
+        warn(
+            f"Only {int(data.labelled.sum()):,} of {len(data):,} rows have a label. All rows set the "
+            "threshold, and no risk is shown. To see it, audit the policy on labelled rows."
+        )
     if disagreements := int(overridden(data).sum()):
         winner = "The stated one" if data.rule.decision_threshold is None else "The decision threshold"
         warn(
@@ -108,7 +114,8 @@ def fit(
             f"stated one. {winner} is used."
         )
 
-    deck = Deck(data if tune is None else _checked_tuning_rows(tune, data), seed)
+    tune = None if tune is None else _checked_tuning_rows(tune, data)
+    deck = Deck(data if tune is None else tune, seed)
     chosen, why = _fitted_score(score, settings, data, deck, goal, by, seed, spare=tune is not None)
     if min_class_coverage is not None:
         assert isinstance(goal, RiskGoal)
@@ -135,7 +142,7 @@ def fit(
     accepted = (
         decide(values, prepared, selection.threshold, by, selection.thresholds) == Reason.ACCEPTED.value
     )
-    selection = _with_cost_note(selection, goal, rows, accepted[used])
+    selection = _with_notes(selection, goal, rows, accepted[used], pooled=len(rows) > independent.sum())
     evidence = Evidence(
         fingerprint=given.fingerprint,
         source=Path(given.source.name).name,
@@ -147,6 +154,7 @@ def fit(
         per_unit=data.units is not None,
         breakdown=Breakdown.of(prepared, accepted, independent),
         reference=Reference.of(values[independent], selection.threshold),
+        sketches=tuple(Sketch.of(rows) for rows in (given, tune) if rows is not None),
     )
     needs_features = data.features is not None and bool(chosen.why_not(data.replace(features=None)))
     inputs = Inputs.of(data, chosen.columns, needs_features=needs_features, needs_groups=by == "group")
@@ -174,7 +182,8 @@ def certifying_rows(policy: Policy, data: Predictions) -> Predictions:
 def _checked_tuning_rows(tune: Predictions, data: Predictions) -> Predictions:
     expected = Inputs.of(data, (), needs_features=False, needs_groups=False)
     tune = expected.align(tune)
-    shared = tune.fingerprint == data.fingerprint
+    require_valid(tune)
+    shared = tune.fingerprint == data.fingerprint or Sketch.of(tune, len(tune)).shared_rows(data) > 0
     for ours, theirs in ((data.units, tune.units), (data.ids, tune.ids)):
         # Whole numbers are often mere row numbers, which two files share by accident.
         if ours is not None and theirs is not None and (ours is data.units or ours.dtype.kind not in "iuf"):
@@ -202,7 +211,7 @@ def _fitted_score(
     *,
     spare: bool,
 ) -> tuple[Score, str]:
-    if score == "auto" and "auto" not in data.scores:
+    if isinstance(score, str) and score == "auto" and "auto" not in data.scores:
         if settings:
             raise InputError(
                 f"fit has no option {next(iter(settings))!r}. If it is a setting of a score, name the score."
@@ -242,12 +251,18 @@ def _with_row_account(refusal: NotCertifiable, rows: int, unseen: int, used: int
     return NotCertifiable(text, refusal.lowest_risk, refusal.more_labels, refusal.details)
 
 
-def _with_cost_note(selection: Selection, goal: Goal, rows: Rows, accepted: np.ndarray) -> Selection:
+def _with_notes(
+    selection: Selection, goal: Goal, rows: Rows, accepted: np.ndarray, *, pooled: bool
+) -> Selection:
+    notes = list(selection.certificate.notes)
+    if pooled:
+        notes.append(
+            f"The threshold was set on all {len(rows):,} rows pooled, where large units count more. "
+            f"It accepts {wording.percent(float(accepted.mean()))} of those."
+        )
     goal = goal.risk if isinstance(goal, FloorGoal) else goal
     cost = goal.cost if isinstance(goal, RiskGoal) else goal
-    if not isinstance(cost, CostGoal):
-        return selection
-    notes = (*selection.certificate.notes, cost.note(rows, accepted))
-    return Selection(
-        structs.replace(selection.certificate, notes=notes), selection.threshold, selection.thresholds
-    )
+    if isinstance(cost, CostGoal):
+        notes.append(cost.note(rows, accepted))
+    certificate = structs.replace(selection.certificate, notes=tuple(notes))
+    return Selection(certificate, selection.threshold, selection.thresholds)

@@ -1,4 +1,4 @@
-"""Recognises the rows that a policy was fitted on. A part of them, or a mix with others, goes unnoticed."""
+"""Recognises the rows that a policy was fitted on. Under about 5% of them in a file goes unnoticed."""
 
 import numpy as np
 
@@ -29,6 +29,11 @@ def was_fitted_on(policy: Policy, data: Predictions) -> bool:
         return False
     now, then = _class_counts(Breakdown.of(rows, decisions.accepted)), _class_counts(evidence.breakdown)
     return bool(now) and now == then
+
+
+def rows_seen_before(policy: Policy, aligned: Predictions) -> int:
+    """About how many of these rows were among those that the policy was fitted or tuned on."""
+    return min(len(aligned), sum(sketch.shared_rows(aligned) for sketch in policy.evidence.sketches))
 
 
 def _class_counts(breakdown: Breakdown) -> list[tuple[int, int | None]]:

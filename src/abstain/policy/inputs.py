@@ -142,8 +142,6 @@ class Inputs(Struct, frozen=True, forbid_unknown_fields=True):
                 data = data.with_class_order([column[name] for name in ours])
             elif self.classes is not None:
                 raise self._other_classes([name for name in theirs if name not in set(ours)])
-            else:
-                return data
         return data if data.classes == self.classes else data.replace(classes=self.classes)
 
     def _align_names(self, data: Predictions) -> Predictions:
@@ -199,11 +197,9 @@ def _as_stored(values: dict[str, Any], what: str) -> dict[str, Any]:
 
 
 def _how(made: dict[str, Any] | None) -> str:
-    return (
-        "with " + ", ".join(f"{key}={value}" for key, value in made.items())
-        if made
-        else "with no record of how"
-    )
+    if not made:
+        return "with no record of how"
+    return "with " + ", ".join(f"{key}={value!s:.60}" for key, value in made.items())
 
 
 def _members(count: int) -> str:

@@ -63,16 +63,20 @@ class Policy:
 
     def assess(self, data: Predictions) -> tuple[Predictions, Decisions]:
         """The rows as the policy sees them (its class order, its prediction), and its decisions."""
-        data = self.inputs.align(data)
+        given, data = data, self.inputs.align(data)
         self.score.check(data)
-        # The certificate is about the prediction that the outputs imply, not about another one.
-        other = overridden(data) if self.inputs.prediction == "argmax" and data.stated is not None else None
+        # Names that only the new rows bring label the decisions; thresholds and promises go by column.
+        foreign = data.classes is None and set(given.class_names) != set(data.class_names)
+        names = given.classes if foreign else data.classes
+        # The certificate is about the argmax, not about another prediction that a row states.
+        by_argmax = self.inputs.prediction == "argmax" and data.rule.decision_threshold is None
+        other = overridden(data) if by_argmax and data.stated is not None else None
         data = self.score.prepare(data)
         scores = self.score.compute(data) if len(data) else np.empty(0)
         reasons = decide(scores, data, self.threshold, self.by, self.thresholds)
         if other is not None:
             reasons[other & (reasons != Reason.INVALID)] = Reason.OVERRIDDEN
-        return data, Decisions(scores, data.predicted, reasons, data.classes, data.ids, data.source.first_row)
+        return data, Decisions(scores, data.predicted, reasons, names, data.ids, data.source.first_row)
 
     def guarantee(self) -> str:
         """What is promised and under which assumption, or that nothing is."""
@@ -94,11 +98,13 @@ class Policy:
             f"The rule accepts about {wording.percent(overall.coverage)} of predictions and sends "
             f"{wording.percent(1 - overall.coverage)} to a person."
         )
-        rows = wording.count(overall.rows, "row") + " (one a unit)" * self.evidence.per_unit
+        rows = wording.count(overall.rows, "row")
+        if self.evidence.per_unit:
+            text, rows = f"Counting every unit equally, t{text[1:]}", f"{rows}, one a unit,"
         if overall.errors is None or not overall.accepted:
-            return f"{text} Its threshold was set on {rows}."
+            return f"{text} That is measured on {rows.rstrip(',')}."
         return (
-            f"{text} On the {rows} that set it, {wording.percent(overall.risk, 2)} of accepted predictions "
+            f"{text} On {rows} from which it was set, {wording.percent(overall.risk, 2)} of accepted ones "
             f"were wrong, against {wording.percent(overall.errors / overall.rows, 2)} with no rule."
         )
 

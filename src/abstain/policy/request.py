@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from abstain.errors import InputError, unknown_name
+import numpy as np
+
+from abstain.errors import InputError, unknown_name, warn
 from abstain.goals.base import Goal, check_share
 from abstain.goals.certificate import By
 from abstain.goals.cost import CostGoal
@@ -21,7 +23,7 @@ def requested_goal(
     goal: Goal | None,
     confidence_level: float,
     method: Method,
-    fallback: Sequence[float] | float,
+    fallback: Sequence[float] | float | None,
 ) -> Goal:
     limited = max_risk is not None or max_missed is not None
     cost = None if error_cost is None and review_cost is None else CostGoal(error_cost, review_cost)
@@ -38,11 +40,13 @@ def requested_goal(
         )
     if len(given) > 1:
         raise InputError(f"A threshold cannot serve both {given[0]} and {given[1]}. Choose one.")
-    ladder = (fallback,) if isinstance(fallback, int | float) else tuple(fallback)
+    ladder = () if fallback is None else tuple(np.atleast_1d(np.array(fallback, dtype=object)))
     if limited:
         return RiskGoal(max_risk, max_missed, confidence_level, method, ladder, cost)
     if ladder or method != "walk":
         raise InputError("method and fallback go with max_risk (--max-risk).")
+    if confidence_level != RiskGoal.confidence_level:
+        warn("confidence_level has no effect: only max_risk and max_missed are certified.")
     if coverage is not None:
         return CoverageGoal(coverage)
     chosen = cost or goal
@@ -63,4 +67,4 @@ def requested_cells(by: By | None, goal: Goal, min_class_coverage: float | None)
                 "min_class_coverage goes with one max_risk for all rows. For a coverage in each class, "
                 "use coverage= with by='class'."
             )
-    return by
+    return None if by is None else "class" if by == "class" else "group"

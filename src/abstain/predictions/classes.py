@@ -89,6 +89,19 @@ def declared_classes(classes: Any, columns: int | None) -> tuple[ClassName, ...]
     return names
 
 
+def frame_classes(outputs: Any) -> list[Any] | None:
+    """A data frame's column names as classes. Numbered ones, such as p0 and p1, give only their order."""
+    columns = list(getattr(outputs, "columns", ()))
+    if len(columns) < 2:
+        return None
+    numbered = [re.fullmatch(r"(\D*)(\d+)", class_text(name)) for name in columns]
+    if len({found and found[1] for found in numbered}) == 1 and numbered[0]:
+        numbers = [int(found[2]) for found in numbered if found]
+        if sorted(numbers) == list(range(len(columns))):
+            return None if numbers == sorted(numbers) else numbers
+    return columns
+
+
 def ignored_texts(ignore: Any) -> set[str]:
     """The values that the user wants treated as "no label"."""
     values = ignore if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]

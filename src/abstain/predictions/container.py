@@ -125,7 +125,7 @@ class Predictions:
             )
         labels, predicted = self._column(labels, "labels"), self._column(predicted, "predicted")
         if classes is None and not self.one_column:
-            classes = _frame_classes(offered.get(self.kind), labels)
+            classes = coding.frame_classes(offered.get(self.kind))
         self._set_classes(classes, predicted, labels, ignore)
         self.ids = self._column(ids, "ids")
         self.groups = self._column(groups, "groups")
@@ -204,6 +204,12 @@ class Predictions:
         if rule.decision_threshold is not None and (self.outputs is None or self.n_classes != 2):
             raise InputError("decision_threshold needs the logits or probabilities of exactly two classes.")
         return self if rule == self.rule else self.replace(rule=rule)
+
+    def decided_by(self, combine: Any, weights: Any, decision_threshold: Any) -> Predictions:
+        """`with_rule` for the three options of `fit` and `compare`. If none is set, the rows keep theirs."""
+        if combine is None and weights is None and decision_threshold is None:
+            return self
+        return self.with_rule(PredictionRule(combine or "probabilities", weights, decision_threshold))
 
     def with_class_order(self, order: Sequence[int]) -> Predictions:
         """The same predictions with old column `order[j]` as column j."""
@@ -335,24 +341,36 @@ class Predictions:
         name = row_name(self.source.first_row + index)
         return name if self.ids is None else f"{name}, id {str(self.ids[index])[:60]!r}"
 
+    def row_digests(self, columns: int = 0) -> np.ndarray:
+        """64 bits a row, from the predicted class's output and the first columns, in single precision."""
+        if self.outputs is None:
+            parts = [next(iter(self.scores.values())) if self.confidence is None else self.confidence]
+        else:
+            first = self.outputs[0] if self.n_members > 1 else self.outputs
+            parts = [first[np.arange(len(self)), self.predicted], *first[:, :columns].T]
+        words = np.zeros(len(self), dtype=np.uint64)
+        for part in parts:
+            with np.errstate(over="ignore"):
+                words = _mixed(words + (part.astype(np.float32) + np.float32(0)).view(np.uint32))
+        return words
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of predictions and labels that survives shuffling, and saving in another format."""
-        values = self.stated_confidence if self.outputs is None else self.outputs
-        if values is None:
-            values = next(iter(self.scores.values()))
-        elif self.outputs is not None:
-            values = (values[0] if values.ndim == 3 else values)[np.arange(len(self)), self.predicted]
-        words = (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
+        words = self.row_digests()
         if self.labels is not None:
-            words += (self.labels == self.predicted).astype(np.uint64) << np.uint64(32)
-        for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
-            words *= np.uint64(multiplier)
-            words ^= words >> np.uint64(31)
+            words = _mixed(words + (self.labels == self.predicted))
         return hashlib.sha256(f"{len(self)} {int(words.sum())}".encode()).hexdigest()[:16]
 
 
 _CACHED = [name for name, member in vars(Predictions).items() if isinstance(member, cached_property)]
+
+
+def _mixed(words: np.ndarray) -> np.ndarray:
+    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+        words *= np.uint64(multiplier)
+        words ^= words >> np.uint64(31)
+    return words
 
 
 def _kind(offered: dict[Kind, Any], predicted: Any, scores: Any) -> Kind:
@@ -370,14 +388,3 @@ def _kind(offered: dict[Kind, Any], predicted: Any, scores: Any) -> Kind:
             "Hard predictions alone cannot be ranked."
         )
     return given[0] if given else "predicted"
-
-
-def _frame_classes(outputs: Any, labels: np.ndarray | None) -> list[Any] | None:
-    """A data frame's column names, where they are plainly the classes."""
-    columns = list(getattr(outputs, "columns", ()))
-    names = [coding.class_text(name) for name in columns]
-    if len(names) < 2 or any(names == [f"{stem}{j}" for j in range(len(names))] for stem in ("", "column_")):
-        return None
-    if labels is None:
-        return columns
-    return columns if set(coding.as_text(labels)[0]) & set(names) else None

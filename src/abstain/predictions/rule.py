@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal
 
 import numpy as np
 
 from abstain.errors import InputError, unknown_name
+from abstain.predictions.arrays import as_column
 from abstain.predictions.outputs import to_log_scale, to_probabilities
 
 
@@ -28,12 +30,15 @@ class PredictionRule:
         if self.combine not in ("probabilities", "logits"):
             raise unknown_name("way to combine members", self.combine, ["probabilities", "logits"])
         if self.weights is not None:
-            weights = tuple(float(weight) for weight in self.weights)
+            weights = tuple(as_column(self.weights, "weights", numeric=True).tolist())
             if not all(0 <= weight < math.inf for weight in weights) or not sum(weights) > 0:
                 raise InputError(f"weights must be finite, at least 0 and not all 0, but are {weights}.")
             object.__setattr__(self, "weights", weights)
-        if self.decision_threshold is not None and not 0 < self.decision_threshold < 1:
-            raise InputError(f"decision_threshold must lie between 0 and 1, not {self.decision_threshold}.")
+        object.__setattr__(self, "combine", str(self.combine))
+        if (threshold := self.decision_threshold) is not None:
+            if not isinstance(threshold, Real) or not 0 < float(threshold) < 1:
+                raise InputError(f"decision_threshold must be a number between 0 and 1, not {threshold!r}.")
+            object.__setattr__(self, "decision_threshold", float(threshold))
 
     def member_weights(self, members: int) -> np.ndarray:
         """Weights that sum to 1."""

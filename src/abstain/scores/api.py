@@ -16,6 +16,11 @@ from abstain.scores.registry import create, find, registered
 
 def resolve(score: str | Score, data: Predictions, **settings: Any) -> Score:
     """The registered score or the data's own column of that name, checked against the data."""
+    if not isinstance(score, str | Score):
+        raise InputError(
+            f"score takes one name or one Score, not {type(score).__name__}. Your own values go in the "
+            'Predictions, as scores={"name": values}.'
+        )
     if isinstance(score, Score) or score in data.scores:
         if settings:
             raise InputError(f"Settings such as {next(iter(settings))}= go with a registered score's name.")
