@@ -79,7 +79,7 @@ def curves(lines: Sequence[Curve], x: Axis, y: Axis, *, marks: Sequence[Mark] = 
     }
     bands, layers = [], []
     for line in lines:
-        shape = {"interpolate": "step-after" if line.steps else "linear", "clip": True}
+        shape: dict[str, Any] = {"interpolate": "step-after" if line.steps else "linear", "clip": True}
         columns = {"x": line.x, "y": line.y}
         if line.low is not None:
             columns |= {"low": line.low, "high": line.high}
@@ -168,7 +168,7 @@ def icon_array(parts: Sequence[tuple[int, str]]) -> Chart:
     x = alt.X("x:Q", axis=None, scale=alt.Scale(domain=[0, _ICON_COLUMNS], nice=False))
     y = alt.Y("y:Q", axis=None, scale=alt.Scale(domain=[rows, 0], nice=False))
     # White lines over a few long runs take a hundredth of the bytes of a thousand squares.
-    gap = {"color": "white", "strokeWidth": 2}
+    gap: dict[str, Any] = {"color": "white", "strokeWidth": 2}
     layers = [
         _chart(runs).mark_rect().encode(x, y, x2="x2:Q", y2="y2:Q", color=alt.Color("colour:N", scale=None)),
         _chart({"x": column} for column in range(_ICON_COLUMNS + 1)).mark_rule(**gap).encode(x),
@@ -200,7 +200,11 @@ def _position(channel: Any, field: str, axis: Axis) -> Any:
     scale: dict[str, Any] = {"type": "log"} if axis.log else {"zero": axis.zero}
     if axis.domain is not None:
         scale |= {"domain": [float(end) for end in axis.domain], "nice": False, "zero": False}
-    labels = {"format": ".4~p"} if axis.percent else {"labelExpr": _NUMBER_LABEL}
+    labels: dict[str, Any] = {"format": ".4~p"} if axis.percent else {"labelExpr": _NUMBER_LABEL}
+    if axis.log and axis.domain is not None:
+        low, high = (round(math.log10(end), 9) for end in axis.domain)
+        if len(powers := range(math.ceil(low), math.floor(high) + 1)) > 1:
+            labels["values"] = [10.0**power for power in powers]
     ticks = alt.Axis(
         title=axis.title and shortened(axis.title, 64),
         tickCount=5,
@@ -255,7 +259,12 @@ def _marks(marks: Sequence[Mark], x: Axis, y: Axis | None) -> list[alt.Chart]:
         if mark.y is not None and y is not None:
             base = base.encode(_position(alt.Y, "y", y))
         side = "right" if mark.x is not None and x.place(mark.x) > 0.3 else "left"
-        text = {"align": side, "baseline": "bottom", "color": INK, "dx": -7 if side == "right" else 7}
+        text: dict[str, Any] = {
+            "align": side,
+            "baseline": "bottom",
+            "color": INK,
+            "dx": -7 if side == "right" else 7,
+        }
         if mark.x is not None and mark.y is not None:
             symbol = base.mark_point(shape="diamond", size=170, opacity=1, fill=INK, stroke="white")
             # Our curves rise, so the room is above and to the left, or below and to the right.
@@ -266,7 +275,8 @@ def _marks(marks: Sequence[Mark], x: Axis, y: Axis | None) -> list[alt.Chart]:
             if mark.x is None:
                 label = base.mark_text(**text, dy=-3).encode(alt.XValue(0))
             else:
-                label = base.mark_text(**text | {"dx": 0}, dy=-4).encode(alt.YValue(0))
+                text["dx"] = 0
+                label = base.mark_text(**text, dy=-4).encode(alt.YValue(0))
         label = label.encode(text="text:N")
         halo = label.encode(alt.StrokeValue("white"), alt.StrokeWidthValue(3))
         layers += [symbol, halo, label] if mark.label else [symbol]

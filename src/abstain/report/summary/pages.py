@@ -89,7 +89,7 @@ def of_comparison(comparison: Comparison, data: Predictions | None, *, row_detai
     # Scores that rank alike would hide each other's curves.
     different = {round(line.aurc, 12): line for line in reversed([baseline, leader, *comparison.scores])}
     drawn = dict.fromkeys([baseline, leader, *sorted(different.values(), key=lambda line: line.aurc)])
-    summary = sampled.comparison_figures(comparison) | {
+    summary: Summary = sampled.comparison_figures(comparison) | {
         "better": [line.name for line in better],
         "score": leader.name,
         "score_is_rank": leader.learned,

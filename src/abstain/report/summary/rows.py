@@ -36,7 +36,7 @@ class Scored:
         data, scale = self.assessed, distributions.Scale.of(self.scores)
         errors = data.errors if data.labelled.all() else None
         classes = data.predicted if errors is None or data.labels is None else data.labels
-        figures = {
+        figures: dict[str, Any] = {
             "histogram": distributions.histogram(scale, self.scores, errors),
             "class_scores": distributions.by_class(scale, self.scores, classes, data.class_names),
         }
