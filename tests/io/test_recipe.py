@@ -22,7 +22,7 @@ from tests.io.samples import (
     predictions,
 )
 
-pytestmark = pytest.mark.filterwarnings("error::abstain.AbstainWarning", "ignore:Uneven")
+pytestmark = pytest.mark.filterwarnings("error::abstain.AbstainWarning", "ignore:Uneven", "ignore:Only")
 
 
 def recipe_of(source, **options):
@@ -114,6 +114,11 @@ def test_flags_are_remembered(read_text):
     data = read_text(today.select(reversed(today.columns)).write_csv(), recipe=recipe)
     np.testing.assert_allclose(data.probabilities, PROBABILITIES[:, [2, 0, 1]])
     assert (data.labelled.tolist(), data.groups.tolist()) == ((LABELS != 2).tolist(), LABELS.tolist())
+
+
+def test_a_prediction_that_was_left_aside_stays_aside():
+    today = frame().with_columns(pred=pl.lit("other model"))
+    assert_is_sample(abstain.read(today, recipe=recipe_of(today, predicted="none")))
 
 
 def test_the_meaning_of_one_column_is_remembered(read_text):

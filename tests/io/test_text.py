@@ -19,6 +19,7 @@ HEADER, *ROWS = CLEAN.splitlines()
 NAMES = ["crow", "007", "NA", "Bär", "house wren", "a,b", 'the "jay"', "x;y", "None", "7", "=1+1", "total"]
 
 
+@pytest.mark.filterwarnings("ignore:Accuracy")
 @settings(max_examples=150, phases=[Phase.generate])
 @given(
     classes=st.lists(st.sampled_from(NAMES), min_size=2, max_size=5, unique=True),

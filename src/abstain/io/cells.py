@@ -99,7 +99,8 @@ def numbers(column: pl.Series, decimal: str = ".", first_row: int = 0) -> pl.Ser
 def matrix_of(columns: list[pl.Series], decimal: str = ".", first_row: int = 0) -> np.ndarray:
     """Columns side by side, shape (n, columns)."""
     parsed = {str(position): numbers(column, decimal, first_row) for position, column in enumerate(columns)}
-    return pl.DataFrame(parsed).to_numpy(order="c", writable=True)
+    # NumPy transposes about twice as fast as Polars does.
+    return np.require(pl.DataFrame(parsed).to_numpy(), requirements=["C", "W"])
 
 
 def looks_like_vectors(column: pl.Series) -> bool:

@@ -119,7 +119,7 @@ def _combined(batches: Sequence[Batch], options: Options, whole: bool) -> Batch:
     data.source = replace(
         first.data.source,
         name=files,
-        account=(lines[0], " ".join(lines[1:]), f"{summary}{figures}.")[:: 1 if lines[1:] else 2],
+        account=tuple(filter(None, (lines[0], " ".join(lines[1:]), f"{summary}{figures}."))),
     )
     return replace(first, data=data)
 

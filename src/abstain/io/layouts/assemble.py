@@ -293,7 +293,7 @@ class Assembler:
         if self.kind == "probabilities" and not np.isfinite(values.max(initial=0)):
             values = np.where(np.isinf(values), np.nan, values)
         try:
-            data = Predictions(classes=self.classes, **common | {self.kind: values})
+            data = Predictions(classes=self.classes, **common | {str(self.kind): values})
         except InputError as error:
             improper = self.kind == "probabilities" and not lone
             fuller = (

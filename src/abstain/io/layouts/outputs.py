@@ -268,23 +268,17 @@ class OutputFinder:
         if scale in ("logits", "log_probabilities") or (given < 0).any():
             return _lone(column)
         divided = separates(column.values, label.texts)
-        if (
-            stated is None
-            and not truths
-            and not always_sure
-            and column.role != "confidence"
-            and self.kind != "confidence"
-        ):
+        named_confidence = column.role == "confidence"
+        label_is_truth = stated is None and not truths and not always_sure
+        if label_is_truth and not named_confidence and self.kind != "confidence":
             return _lone(column)
-        if not enough and self.kind is not None and column.role != "confidence":
+        if not enough and self.kind is not None and not named_confidence:
             return self._with_confidence(column) if self.kind == "confidence" else _lone(column)
-        if (
-            divided
-            and (enough or not always_sure)
-            and (column.role != "confidence" or (not always_sure and enough))
-        ):
+        # A threshold that gives the predictions shows a binary column; against its name, it takes both signs.
+        signs = (enough, not always_sure)
+        if divided and (all(signs) if named_confidence else any(signs)):
             return _lone(column)
-        if always_sure or column.role == "confidence":
+        if always_sure or named_confidence:
             return self._with_confidence(column)
         if len(label.distinct) < 2 or _nearly_divides(column.values, label.texts):
             return _lone(column)

@@ -154,6 +154,8 @@ class _Recogniser:
         classes = names.Spellings(self.classes or outputs.classes or ("0", "1"))
         loose = [c for c in loosely_predicted(list(self.columns)) if all(map(classes.find, c.distinct))]
         found = [column for column in found if column.holds != "nothing"] or loose[: len(loose) == 1]
+        # A column that was left aside when the policy was fitted stays aside.
+        found = [column for column in found if column.name not in self.recipe.unused]
         if len(found) > 1 and not same_classes(found):
             raise InputError(
                 f"{self.columns.table.name} has several predictions: {listing(c.name for c in found)}. "
@@ -349,15 +351,13 @@ def identifier_among(columns: Sequence[Column]) -> Column | None:
         if column.holds != "lists" and (column.names_classes or column.role == "id")
     ]
     ranks = {column: found for column in able if (found := rank(column)) is not None}
-    return min(
-        ranks,
-        key=lambda c: (
-            -round(len(set(c.texts)) / max(len(c.texts), 1) * 2 + 0.2),
-            not c.unique and len(c.texts) < _ENOUGH_ROWS,
-            ranks[c],
-        ),
-        default=None,
-    )
+
+    def repeats(column: Column) -> int:
+        """0 for hardly ever, 1 for often, 2 for mostly."""
+        distinct = len(set(column.texts)) / max(len(column.texts), 1)
+        return (distinct < 0.9) + (distinct < 0.2)
+
+    return min(ranks, key=lambda column: (repeats(column), ranks[column]), default=None)
 
 
 def _name(column: Column | None) -> str | None:
