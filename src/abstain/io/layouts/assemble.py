@@ -292,8 +292,9 @@ class Assembler:
             raise error
         if self.kind == "probabilities" and not np.isfinite(values.max(initial=0)):
             values = np.where(np.isinf(values), np.nan, values)
+        outputs: dict[str, Any] = {self.kind: values}
         try:
-            data = Predictions(classes=self.classes, **common | {str(self.kind): values})
+            data = Predictions(classes=self.classes, **common, **outputs)
         except InputError as error:
             improper = self.kind == "probabilities" and not lone
             fuller = (
