@@ -32,7 +32,7 @@ MOST_DIRECTIONS = 64
 
 _MEANS = {"odds": 1.0, "near_odds": 0.3, "far_odds": 0.3}
 _ENSEMBLE_MEANS = {"odds": 0.2, "member_odds": 1.25, "mean_logit_odds": 1.25}
-# No term rises with the predicted class's logit, and `spread` ignores it: with these bounds the gate falls.
+# With these bounds, 0 for the other terms, one model's gate falls as its predicted logit rises.
 _LOWEST = {"odds": 0.02, "spread": -math.inf}
 _INTERCEPT = Prior(0.0, 0.05)
 _NO_OFFSETS = 1e9
