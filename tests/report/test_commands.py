@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import abstain
-from tests.support import simulated_arrays
+from tests.support import simulated, simulated_arrays
 
 FIT = ("fit", "rows.npz", "--score", "msp")
 
@@ -83,7 +83,7 @@ def test_the_page_has_the_command_and_the_terminal_warnings(cli, folder, read_pa
     ids=["fit", "refusal", "compare", "audit"],
 )
 def test_every_command_can_leave_the_rows_out(command, cli, folder):
-    abstain.fit(abstain.read("rows.npz")[:300], coverage=0.8, score="msp").save("other.json")
+    abstain.fit(simulated(300, 2, seed=1), coverage=0.8, score="msp").save("other.json")
     for flags, shown in (([], True), (["--no-row-details"], False)):
         result = cli(*command, "--report", "r.html", "--json", *flags)
         assert ("patient-" in (folder / "r.html").read_text("utf-8"), "patient-" in result.out) == (
