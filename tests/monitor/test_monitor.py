@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -133,11 +134,11 @@ def test_batches_that_only_look_alike_both_count():
     assert [monitor.update(batch, fingerprint=True).rows for batch in batches] == [10, 20, 30, 40]
 
 
-@pytest.mark.filterwarnings("ignore:.*units seen before")
 def test_a_unit_counts_once_across_batches_within_the_window(monkeypatch):
     monkeypatch.setattr(identity, "WINDOW", 100)
     monitor = Monitor(fitted(fitting_rows(units=np.arange(3000))))
     counted = []
+    warnings.filterwarnings("ignore", ".*units seen before")
     for seed, first in enumerate([0, 50, 1000, 0]):
         tests = monitor.update(in_units(seed, 100, 3, 0.0, first)).to_dict()["tests"]
         counted.append(tests[1]["rows"])
