@@ -7,7 +7,6 @@ import typer
 
 from abstain.cli import options
 from abstain.cli.output import say
-from abstain.errors import require_extra
 from abstain.io.atomic import check_output
 
 
@@ -40,7 +39,6 @@ def export(
     Its outputs are prediction (the class's index), score and accepted.
     """
     check_output(output, [policy_file, model])
-    require_extra("onnx", "onnx", purpose="Exporting a policy")
     from abstain.integrations.onnx import export as export_policy
     from abstain.integrations.onnx.exporting import signature
     from abstain.policy.policy import Policy

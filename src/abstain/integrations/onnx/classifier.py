@@ -1,0 +1,219 @@
+"""The user's ONNX classifier: load it, make room for the policy, and find the output to read."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+from onnx import ModelProto, NodeProto, TensorProto, external_data_helper, helper
+
+from abstain.errors import InputError, listing, warn
+from abstain.integrations.onnx import editing
+from abstain.integrations.onnx.graph import LEAST_OPSET
+from abstain.io.atomic import PathLike
+from abstain.policy.inputs import Inputs
+from abstain.predictions import class_text
+
+_DEFAULT_DOMAIN = ("", "ai.onnx")
+_LEAST_IR_VERSION = 7
+_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
+_KEEP_VALUES = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
+_MAKE_PROBABILITIES = {"Softmax", "Sigmoid"}
+_MAKE_LOGITS = {"Gemm", "MatMul", "Conv", "LogSoftmax"}
+
+
+@dataclass(frozen=True)
+class Tap:
+    """The classifier's tensor that the policy reads.
+
+    Attributes:
+        shape: None where a size is unknown; None itself if even the rank is.
+        order: The tensor's column for each of the policy's classes, if the two orders differ.
+        log_probabilities: It is known to hold them.
+    """
+
+    name: str
+    element_type: int
+    shape: tuple[int | None, ...] | None
+    order: list[int] | None = None
+    log_probabilities: bool = False
+
+    def is_one_column(self, inputs: Inputs) -> bool:
+        rank = 2 + (inputs.n_members > 1)
+        lone = self.shape is not None and (len(self.shape) == rank - 1 or self.shape[rank - 1 :] == (1,))
+        return lone and inputs.n_classes == 2
+
+    def fits(self, inputs: Inputs) -> bool:
+        if self.shape is None:
+            return True
+        wanted = (*[inputs.n_members] * (inputs.n_members > 1), None, inputs.n_classes)
+        if self.is_one_column(inputs):
+            wanted = (*wanted[:-1], 1)[: len(self.shape)]
+        return len(wanted) == len(self.shape) and all(
+            None in (ours, theirs) or ours == theirs for ours, theirs in zip(wanted, self.shape, strict=True)
+        )
+
+
+def loaded(model: PathLike | ModelProto) -> tuple[ModelProto, list[PathLike]]:
+    """A copy in memory, and the files that it was read from."""
+    if isinstance(model, ModelProto):
+        copy = ModelProto()
+        copy.CopyFrom(model)
+        return copy, []
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"model takes an ONNX file or a ModelProto, not a {type(model).__name__}.")
+    if not Path(model).is_file():
+        raise InputError(f"There is no file {model}. Check the name and the folder.")
+    folder = Path(model).parent
+    try:
+        read = onnx.load(model, format="protobuf", load_external_data=False)
+        apart = {
+            entry.value
+            for graph in editing.graphs_in(read.graph)
+            for tensor in (*graph.initializer, *(each.t for node in graph.node for each in node.attribute))
+            for entry in tensor.external_data
+            if entry.key == "location"
+        }
+        external_data_helper.load_external_data_for_model(read, str(folder))
+    except Exception as error:  # Protobuf's and ONNX's errors share no base.
+        raise InputError(f"Cannot read {model} as an ONNX model ({first_line(error)}).") from error
+    if not read.graph.output:
+        raise InputError(f"{model} is not an ONNX model with outputs. Export the classifier again.")
+    return read, [model, *(folder / name for name in apart)]
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+
+
+def with_our_opset(model: ModelProto) -> tuple[ModelProto, int]:
+    """The model, and the opset in which to write the policy. Only a model too old for that is converted."""
+    versions = [entry.version for entry in model.opset_import if entry.domain in _DEFAULT_DOMAIN]
+    opset = max(versions, default=LEAST_OPSET)
+    others = {entry.domain: entry.version for entry in model.opset_import}
+    del model.opset_import[:]
+    model.opset_import.append(helper.make_opsetid("", opset))
+    model.opset_import.extend(
+        helper.make_opsetid(domain, version)
+        for domain, version in others.items()
+        if domain not in _DEFAULT_DOMAIN
+    )
+    model.ir_version = max(model.ir_version, _LEAST_IR_VERSION)
+    if opset >= LEAST_OPSET:
+        return model, opset
+    try:
+        return onnx.version_converter.convert_version(model, LEAST_OPSET), LEAST_OPSET
+    except Exception as error:
+        raise InputError(
+            f"The classifier has opset {opset}, and could not be converted ({first_line(error)}). "
+            f"Export it again with opset {LEAST_OPSET} or later."
+        ) from error
+
+
+def find_tap(model: ModelProto, inputs: Inputs, name: str | None) -> Tap:
+    """The one output that fits the policy, or the named output or inner tensor."""
+    graph = model.graph
+    makers = {output: node for node in graph.node for output in node.output}
+    types = {value.name: value.type.tensor_type for value in _inferred(model)}
+    outputs = [value.name for value in graph.output]
+    if name is not None and name not in {*makers, *outputs}:
+        raise InputError(f"The classifier has no tensor {name!r}. Its outputs are {listing(outputs)}.")
+    taps: dict[str, Tap] = {}
+    for offered in outputs if name is None else [name]:
+        maker = _source(offered, makers)
+        read = maker.input[0] if maker.op_type == "ZipMap" else offered
+        known = types.get(read, onnx.TypeProto.Tensor())
+        if known.elem_type in _FLOATS or (not known.elem_type and (name or maker.op_type == "ZipMap")):
+            sizes = tuple(size.dim_value or None for size in known.shape.dim)
+            taps[offered] = Tap(read, known.elem_type, sizes if known.HasField("shape") else None)
+    offered = _the_one(taps, inputs, makers, outputs)
+    tap, maker = taps[offered], _source(taps[offered].name, makers)
+    # A forest's votes pass through no telling node, so the name counts too, unless the user chose it.
+    called_so = name is None and "prob" in offered.lower() and "log" not in offered.lower()
+    if inputs.kind != "probabilities" and (called_so or _holds_probabilities(offered, makers)):
+        inner = f", such as {maker.input[0]!r}" if maker.op_type in _MAKE_PROBABILITIES else ""
+        raise InputError(
+            f"The policy was fitted on logits, but the classifier's {offered!r} holds probabilities. Name "
+            f"the logits with --model-output{inner}, or fit the policy on the probabilities."
+        )
+    if inputs.kind == "probabilities" and maker.op_type in _MAKE_LOGITS:
+        warn(
+            f"The policy was fitted on probabilities, but {offered!r} comes from a {maker.op_type} node. "
+            "Rows that are not probabilities will be rejected as invalid."
+        )
+    order = _class_order(model, inputs)
+    return Tap(tap.name, tap.element_type, tap.shape, order, maker.op_type == "LogSoftmax")
+
+
+def _inferred(model: ModelProto) -> list[onnx.ValueInfoProto]:
+    """A declared output comes last, and so wins."""
+    try:
+        graph = onnx.shape_inference.infer_shapes(model).graph
+    except Exception:  # Shapes only sharpen the messages: the graph checks its width as it runs.
+        graph = model.graph
+    return [*graph.input, *graph.value_info, *graph.output]
+
+
+def _source(name: str, makers: dict[str, NodeProto]) -> NodeProto:
+    """The node that last changed the values."""
+    node = makers.get(name, NodeProto())
+    for _ in makers:
+        if node.op_type not in _KEEP_VALUES or not node.input:
+            break
+        node = makers.get(node.input[0], NodeProto())
+    return node
+
+
+def _holds_probabilities(name: str, makers: dict[str, NodeProto]) -> bool:
+    node = _source(name, makers)
+    if node.op_type == "ZipMap":
+        return _holds_probabilities(node.input[0], makers)
+    squashed = any(
+        each.name == "post_transform" and each.s in (b"SOFTMAX", b"LOGISTIC") for each in node.attribute
+    )
+    return squashed or node.op_type in {*_MAKE_PROBABILITIES, "Normalizer"}
+
+
+def _the_one(taps: dict[str, Tap], inputs: Inputs, makers: dict[str, NodeProto], outputs: list[str]) -> str:
+    fitting = [name for name, tap in taps.items() if tap.fits(inputs)]
+    if not fitting:
+        members = f"{inputs.n_members} members, " * (inputs.n_members > 1)
+        found = [f"{name!r} has shape {shape_text(tap.shape or ())}" for name, tap in taps.items()]
+        raise InputError(
+            f"The policy is for outputs of shape ({members}n, {inputs.n_classes:,} classes), but in the "
+            f"classifier {'; '.join(found) or f'no floats are found among {listing(outputs)}'}. Give the "
+            "model whose outputs the policy was fitted on, or name another tensor with --model-output."
+        )
+    wants_probabilities = inputs.kind == "probabilities"
+    of_kind = [name for name in fitting if _holds_probabilities(name, makers) == wants_probabilities]
+    if len(of_kind or fitting) > 1:
+        raise InputError(
+            f"The classifier's outputs {listing(fitting)} all fit. Name one with --model-output."
+        )
+    return (of_kind or fitting)[0]
+
+
+def shape_text(shape: tuple[int | str | None, ...]) -> str:
+    return f"({', '.join(str(size or 'n') for size in shape)})"
+
+
+def _class_order(model: ModelProto, inputs: Inputs) -> list[int] | None:
+    """Converters from scikit-learn, XGBoost and LightGBM record the classes of their columns."""
+    recorded = [
+        [text.decode(errors="replace") for text in each.strings] or list(map(class_text, each.ints))
+        for node in model.graph.node
+        for each in node.attribute
+        if each.name.startswith("classlabels_")
+    ]
+    ours, theirs = inputs.class_names, recorded[-1] if recorded else []
+    if not theirs or ours == theirs:
+        return None
+    if sorted(ours) == sorted(theirs):
+        return [theirs.index(name) for name in ours]
+    numbered = theirs == [str(column) for column in range(len(theirs))]
+    if len(ours) == len(theirs) and (numbered or inputs.classes is None):
+        return None
+    raise InputError(
+        f"The policy knows the classes {listing(ours)}, but the classifier has {listing(theirs)}. "
+        "Fit the policy on this classifier's outputs, under the same names."
+    )

@@ -1,0 +1,109 @@
+"""The scores of one softmax, as graphs. Each follows the formula in its own module of `abstain.scores`."""
+
+import math
+
+from abstain.integrations.onnx.graph import Tensor
+from abstain.integrations.onnx.rows import Rows
+from abstain.scores.renyi import Renyi
+from abstain.scores.softmax import SoftmaxScore
+
+
+class _Odds:
+    """One model's rows as odds against the top class, which do not saturate.
+
+    Attributes:
+        gaps: Each logit less the top one, before the temperature.
+        rest: The sum of `odds` over all classes but the top one.
+        doubt: The same as `msp` sees it. Where 1 - max p agrees with the other probabilities' sum but for
+            rounding, the kernels take it instead, so that votes tie. A graph that did not would split
+            such a tie at a threshold.
+    """
+
+    def __init__(self, rows: Rows, temperature: float) -> None:
+        model = rows.pooled
+        values, top = model.outputs, model.outputs.max()
+        self._is_top = values.argmax().one_hot(rows.n_classes)
+        of_probabilities = model.kind == "probabilities"
+        if of_probabilities:
+            rounding = 4e-6 if model.narrow else 2e-13
+            claimed, others = 1 - top, self._without_top(values)
+            slip = abs(others - claimed)
+            if rows.n_classes == 2:
+                harmless = slip * (1 + 1 / temperature) < rounding * claimed.at_most(top - others)
+                values = (harmless & ~self._is_top).where(claimed, values)
+        self.gaps = (values / top).log() if of_probabilities else values - top
+        self.log_odds = self.gaps / temperature
+        unscaled = of_probabilities and temperature == 1
+        self.odds = values / top if unscaled else self.log_odds.exp()
+        self.rest = self.doubt = self._without_top(self.odds)
+        if unscaled and rows.n_classes > 2:
+            self.doubt = (slip < rounding * claimed).where(claimed / top, self.rest)
+        self.against = self.doubt if rows.decision_threshold is None else rows.others(self.odds).sum()
+
+    def _without_top(self, values: Tensor) -> Tensor:
+        return self._is_top.where(0, values).sum()
+
+    def powers(self, power: float) -> Tensor:
+        """As `rest`, of the odds to this power."""
+        return self._without_top(self.odds.square() if power == 2 else (power * self.log_odds).exp())
+
+    def impurity(self) -> Tensor:
+        return 2 * self.rest + (self.rest.square() - self.powers(2))
+
+
+def doubt_at(rows: Rows, temperature: float = 1.0) -> Tensor:
+    odds = _Odds(rows, temperature)
+    return odds.against / (1 + odds.doubt)
+
+
+def msp(score: SoftmaxScore, rows: Rows) -> Tensor:
+    return doubt_at(rows, score.temperature)
+
+
+def doctor_beta(score: SoftmaxScore, rows: Rows) -> Tensor:
+    odds = _Odds(rows, score.temperature)
+    return odds.against / rows.own(odds.odds)
+
+
+def gini(score: SoftmaxScore, rows: Rows) -> Tensor:
+    odds = _Odds(rows, score.temperature)
+    return odds.impurity() / (1 + odds.rest).square()
+
+
+def doctor_alpha(score: SoftmaxScore, rows: Rows) -> Tensor:
+    odds = _Odds(rows, score.temperature)
+    return odds.impurity() / (1 + odds.powers(2))
+
+
+def entropy(score: SoftmaxScore, rows: Rows) -> Tensor:
+    odds = _Odds(rows, score.temperature)
+    return odds.rest.log1p() - (odds.odds > 0).where(odds.odds * odds.log_odds, 0).sum() / (1 + odds.rest)
+
+
+def renyi(score: Renyi, rows: Rows) -> Tensor:
+    odds, order = _Odds(rows, score.temperature), float(score.order)
+    if abs(order - 1) < 1e-8:
+        return entropy(score, rows)
+    if order > 1e12:
+        return odds.doubt.log1p()
+    return (odds.powers(order).log1p() - order * odds.rest.log1p()) / (1 - order)
+
+
+def margin(score: SoftmaxScore, rows: Rows) -> Tensor:
+    odds = _Odds(rows, score.temperature)
+    rival = rows.others(odds.log_odds, -math.inf).max()
+    return (rival.expm1() - rows.own(odds.log_odds).expm1()) / (1 + odds.rest)
+
+
+def logit_margin(score: SoftmaxScore, rows: Rows) -> Tensor:
+    gaps = _Odds(rows, score.temperature).gaps
+    return rows.others(gaps, -math.inf).max() - rows.own(gaps)
+
+
+def max_logit(score: SoftmaxScore, rows: Rows) -> Tensor:
+    return rows.mean(-rows.outputs.max())
+
+
+def energy(score: SoftmaxScore, rows: Rows) -> Tensor:
+    each_member = _Odds(rows.as_one_model(rows.outputs), score.temperature)
+    return rows.mean(-rows.outputs.max() - score.temperature * each_member.rest.log1p())
