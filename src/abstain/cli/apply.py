@@ -14,7 +14,7 @@ from abstain import progress
 from abstain.cli import options
 from abstain.cli.output import JsonFlag, note, print_json, say
 from abstain.cli.reading import Reading, listed, with_read_options
-from abstain.errors import warn
+from abstain.errors import InputError, warn
 from abstain.io.atomic import check_output
 from abstain.wording import count, percent
 
@@ -45,6 +45,14 @@ def apply(
         list[str] | None,
         typer.Option(metavar="A,B,...", help="Columns to carry over; 'all' for all but the outputs."),
     ] = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Share a Parquet data set out on Ray: 'local' to start one here, or a cluster's address. "
+            "An output with no ending is then a folder of Parquet parts.",
+        ),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Decide each row of new predictions: accept it, or send it to a person.
@@ -57,13 +65,23 @@ def apply(
 
     inputs = [policy_file, *map(Path, files), *reading.inputs]
     check_output(output, inputs)
+    if ray is not None:
+        from abstain.integrations import ray_data
+
+        if len(files) > 1 or reading.inputs:
+            raise InputError("--ray takes one Parquet file or folder that holds all that the policy reads.")
+        policy, carried = Policy.load(policy_file), listed(keep or [])
+        found = ray_data.apply(
+            policy, files[0], output, address=ray, keep=carried, account=note, **reading.options
+        )
+        return _report(policy, Counter(found), output, as_json)
     writer_for(output)
     policy = Policy.load(policy_file)
     unlabelled = {**reading.options, "labels": "none"}
     stream = batches(files, policy.inputs.reading_recipe(), unlabelled, whole=False, keep=listed(keep or []))
     counts: Counter[str] = Counter()
     write_decisions(_decided(policy, ahead(stream), counts), output, inputs)
-    _report(policy, counts, output, as_json)
+    return _report(policy, counts, output, as_json)
 
 
 def _decided(policy: Policy, stream: Iterator[Batch], counts: Counter[str]) -> Iterator[pl.DataFrame]:

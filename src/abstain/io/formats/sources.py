@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import polars as pl
@@ -24,6 +24,8 @@ from abstain.io.formats.records import with_objects_decoded
 from abstain.io.formats.table import Request, Table
 from abstain.io.formats.text import Text
 from abstain.wording import count
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 _TABLES: dict[str, Callable[[File, Request], Table]] = {
     "parquet": read_parquet,
@@ -83,6 +85,14 @@ def parts_of(folder: Path) -> list[Path]:
     return [folder / path for path in sorted(shown, key=order)]
 
 
+def with_partitions(frame: Frame, part: Path) -> Frame:
+    """Folders named key=value hold a column. `part` is the file's path within the data set."""
+    pairs = [unquote(step).partition("=") for step in part.parts[:-1]]
+    values = {key: None if "HIVE_DEFAULT" in value else value for key, sign, value in pairs if sign}
+    new = {key: value for key, value in values.items() if key not in frame.collect_schema()}
+    return frame.with_columns(pl.lit(value, pl.String).alias(key) for key, value in new.items())
+
+
 def _folder(name: str, request: Request) -> Table:
     parts = parts_of(Path(name))
     if not parts:
@@ -92,26 +102,19 @@ def _folder(name: str, request: Request) -> Table:
             f"The folder {name} holds files of several kinds ({listing(sorted(endings))}). Name one file."
         )
 
-    def with_partitions(frame: pl.DataFrame, part: Path) -> pl.DataFrame:
-        """Folders named key=value hold a column."""
-        pairs = [unquote(step).partition("=") for step in part.relative_to(name).parts[:-1]]
-        values = {key: None if "HIVE_DEFAULT" in value else value for key, sign, value in pairs if sign}
-        new = {key: value for key, value in values.items() if key not in frame.columns}
-        return frame.with_columns(pl.lit(value, pl.String).alias(key) for key, value in new.items())
-
     while (first := _file(str(parts[0]), request)).head.is_empty() and len(parts) > 1:
         parts = parts[1:]
-    head = with_partitions(first.head, parts[0])
+    head = with_partitions(first.head, parts[0].relative_to(name))
 
     def rest(numeric: Collection[str]) -> Iterator[pl.DataFrame]:
-        yield from (with_partitions(frame, parts[0]) for frame in first.rest(numeric))
+        yield from (with_partitions(frame, parts[0].relative_to(name)) for frame in first.rest(numeric))
         for part in parts[1:]:
             with ExitStack() as cleanup:
                 table = _file(str(part), replace(request, cleanup=cleanup))
                 for frame in table.batches(numeric):
                     if frame.is_empty():
                         continue
-                    frame = with_partitions(frame, part)
+                    frame = with_partitions(frame, part.relative_to(name))
                     if set(frame.columns) != set(head.columns) or table.declared != first.declared:
                         raise InputError(
                             f"The parts of {name} differ: {parts[0].name} has the columns "
