@@ -71,6 +71,10 @@ def locally(cli, policy, tmp_path, *flags):
     return pl.read_parquet(tmp_path / "local.parquet")
 
 
+def without_progress(text):
+    return [line for line in text.splitlines() if not line.startswith("Rows decided")]
+
+
 def test_the_command_writes_the_same_file_as_without_ray(ray, two_nodes, cli, policy, tmp_path):  # noqa: F811
     policy.save(tmp_path / "policy.json")
     command = [
@@ -85,7 +89,7 @@ def test_the_command_writes_the_same_file_as_without_ray(ray, two_nodes, cli, po
     assert there.status == 0, there.err
     assert (tmp_path / "there.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
     assert json.loads(there.out) | {"output": ""} == json.loads(here.out) | {"output": ""}
-    assert there.err == here.err
+    assert without_progress(there.err) == without_progress(here.err)
 
 
 def fatal(score, folder):
@@ -169,3 +173,22 @@ def test_bad_requests_are_refused_before_ray_starts(policy, tmp_path, monkeypatc
     pl.DataFrame({"other": [1]}).write_parquet(folder / "site=b/part-99.parquet")
     with pytest.raises(InputError, match=r"parts of .* differ"):
         ray_data.apply(policy, folder, tmp_path / "out.csv")
+
+
+@pytest.mark.parametrize("layout", ["one column", "percent", "vector", "members", "confidence"])
+def test_any_piece_is_read_as_the_first_rows_were(layout):
+    logits, labels = simulated_arrays(400, 2, members=3)
+    p = to_probabilities(logits[0], "logits")
+    columns = {
+        "one column": {"probability": p[:, 1]},
+        "percent": {"p_0": 100 * p[:, 0], "p_1": 100 * p[:, 1]},
+        "vector": {"logits": logits[0].tolist()},
+        "members": {"logits": logits.swapaxes(0, 1).tolist()},
+        "confidence": {"prediction": p.argmax(axis=1), "confidence": p.max(axis=1)},
+    }[layout]
+    frame = pl.DataFrame(columns)
+    policy = abstain.fit(abstain.read(frame.with_columns(label=labels)), coverage=0.8, score="msp")
+    expected = policy.apply(abstain.read(frame, recipe=policy.inputs.reading_recipe())).to_frame()
+    reading, _ = ray_data._Reading.from_start(policy, frame[:100], (), {})
+    pieces = [reading.decided(frame.lazy()[a:b], a) for a, b in pairwise([0, 1, 3, 400])]
+    assert pl.concat(pieces).equals(expected)
