@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from abstain.errors import InputError, listing, unknown_name
 from abstain.io.atomic import PathLike
+from abstain.nn.settings import EPSILONS, TEMPERATURES
 
 FORMAT_VERSION = 1
 PROTOCOLS = ("gini", "doctor", "degre")
@@ -26,8 +27,6 @@ Epsilons = Annotated[tuple[Epsilon, ...], Meta(min_length=1)]
 Names = Annotated[tuple[str, ...], Meta(min_length=1)]
 
 COVERAGES = tuple(percent / 100 for percent in range(50, 101, 5))
-TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0, 1.1, 1.2, 1.3, 1.4, 1.5, 2.0, 3.0)
-EPSILONS = (0.0, 0.0002, 0.00035, *(step / 2000 for step in range(1, 9)))
 
 
 class _Table(msgspec.Struct, frozen=True):
