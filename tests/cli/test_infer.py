@@ -10,7 +10,7 @@ torch = pytest.importorskip("torch")
 import safetensors.torch  # noqa: E402
 
 import abstain  # noqa: E402
-from tests.nn.support import save_image, stripes, stripes_folder  # noqa: E402
+from tests.nn.support import save_image, stripes, stripes_folder, stripes_npz  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -145,3 +145,57 @@ def test_bad_options_exit_2_and_write_nothing(options, message, cli, trained, tm
     assert (result.status, result.out) == (2, "")
     assert message in result.err
     assert not list(tmp_path.iterdir())
+
+
+def _trained_on(source):
+    run = abstain.nn.Run(source, image_size=12, recipe=abstain.nn.Recipe(epochs=1))
+    abstain.nn.train(run, "model.safetensors", device="cpu")
+    return "model.safetensors"
+
+
+def test_training_rows_are_noticed_in_a_part_of_the_data_and_after_it_changes(cli, tmp_path):
+    stripes_folder(tmp_path / "all/train", rows=60)
+    stripes_folder(tmp_path / "all/test", rows=9, seed=1)
+    model = _trained_on("all")
+    assert "trained on rows among these (48 rows)" in cli("infer", model, "all/train", "-o", "a.npz").err
+    assert "trained on" not in cli("infer", model, "all/test", "-o", "a.npz").err
+    save_image(tmp_path / "all/train/high/added.png")
+    assert "may be among these" in cli("infer", model, "all", "--split", "all", "-o", "a.npz").err
+    assert "trained on" not in cli("infer", model, "all", "--split", "test", "-o", "a.npz").err
+
+
+def test_arrays_that_moved_under_the_same_labels_are_noticed(cli):
+    model = _trained_on(stripes_npz("set.npz", rows=60))
+    assert "other content" not in cli("infer", model, "--split", "validation", "-o", "a.npz").err
+    arrays = dict(np.load("set.npz"))
+    np.savez("set.npz", **arrays | {"train_images": np.roll(arrays["train_images"], 3, axis=0)})
+    assert "other content" in cli("infer", model, "--split", "validation", "-o", "a.npz").err
+
+
+def test_tuning_rows_are_never_the_scored_files_nor_test_rows_unsaid(cli, trained, tmp_path):
+    stripes_folder(tmp_path / "other/val", rows=6, seed=3)
+    stripes_folder(tmp_path / "other/test", rows=6, seed=4)
+    stripes_folder(tmp_path / "new", rows=3, seed=5)
+
+    def tuned(*options):
+        return cli("infer", trained, *options, "--perturb", "odin", "--limit", 6, "-o", "a.npz").err
+
+    assert "other rows" in tuned("other", "--split", "validation", "--tune-on", "other/val")
+    assert "the rows of one only" in tuned("new", "--tune-on", "other")
+    assert "test rows can neither" in tuned("other", "--split", "validation", "--tune-on", "test")
+    on_its_own_tune_split = tuned("new", "--tune-on", trained.parent / "images")
+    assert "Tuned odin" in on_its_own_tune_split
+    assert "trained on" not in on_its_own_tune_split
+
+
+def test_a_model_without_names_is_not_tuned_on_other_classes(cli, tmp_path):
+    (tmp_path / "plain.py").write_text(
+        "from torch import nn\ndef build():\n    return nn.Sequential(nn.Flatten(), nn.Linear(432, 3))\n"
+    )
+    safetensors.torch.save_file({"1.weight": torch.randn(3, 432), "1.bias": torch.zeros(3)}, "w.st")
+    stripes_folder(tmp_path / "scored", rows=6)
+    shutil.rmtree(stripes_folder(tmp_path / "tuning", rows=6, seed=1) / "high")
+    model = ["plain.py:build", "--weights", "w.st", "--image-size", 12, "--mean", "0,0,0", "--std", "1,1,1"]
+    options = ["scored", "--perturb", "odin", "--tune-on", "tuning", "-o", "a.npz"]
+    assert "Name the model's with --classes" in cli("infer", *model, *options).err
+    assert cli("infer", *model, *options, "--classes", "high, middle, sunk").status == 0

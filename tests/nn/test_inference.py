@@ -359,3 +359,10 @@ def test_batches_go_to_the_model_and_the_model_stays_where_it_is(device):
     data = infer(model.to(device), batches(X, Y), **EVERYTHING)
     assert data.features.shape == (96, 8)
     assert model[0].weight.device.type == device
+
+
+@pytest.mark.parametrize("classes", [[-1, 1], [-1, 0, 1]])
+def test_a_negative_label_that_names_a_class_makes_the_labels_names(classes):
+    columns = Y % len(classes)
+    data = infer(nn.Linear(5, len(classes)), [(X, torch.tensor(classes)[columns])], classes=classes)
+    assert data.labels.tolist() == columns.tolist()

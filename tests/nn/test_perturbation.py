@@ -105,3 +105,12 @@ def test_tuning_ties_go_to_no_change_and_it_needs_labels():
     assert (best.temperature, best.epsilon) == (1, 0)
     with pytest.raises(InputError, match="labelled rows"):
         tune_perturbation(TWO_SIDED, [x])
+
+
+def test_a_step_is_not_rounded_away_unsaid():
+    allowed = []
+    model = Function(lambda self, x: (allowed.append(torch.backends.cudnn.allow_tf32), self.linear(x))[1])
+    infer(model, [torch.ones(2, 5)], perturb="gini")
+    assert (allowed, torch.backends.cudnn.allow_tf32) == ([False, False], True)
+    with pytest.warns(AbstainWarning, match="half precision"):
+        infer(model.bfloat16(), [torch.ones(2, 5)], perturb="gini")

@@ -94,6 +94,11 @@ def test_other_backbones_state_their_width_at_any_size(name, size):
     assert body.eval()(torch.randn(2, 1, *size)).shape == (2, width)
 
 
+def test_the_small_backbone_takes_the_smallest_images():
+    body, width = create_backbone("small")
+    assert body(torch.randn(2, 3, 8, 8)).shape == (2, width)
+
+
 def test_without_the_extra_the_commands_say_how_to_install_it():
     script = """
 import sys

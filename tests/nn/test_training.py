@@ -196,3 +196,28 @@ def test_training_on_an_accelerator_gives_a_checkpoint_for_the_cpu(method, devic
         v.dtype != torch.bfloat16
         for v in safetensors.torch.load_file(tmp_path / "model.safetensors").values()
     )
+
+
+def test_a_killed_run_that_was_replacing_another_resumes(run, tmp_path):
+    def kill(epoch):
+        raise Killed
+
+    output, epochs = tmp_path / "model.safetensors", []
+    old = train(run.replace(seed=1), output, device="cpu")
+    with pytest.raises(Killed):
+        train(run, output, device="cpu", overwrite=True, on_epoch=kill)
+    assert load(output).model_id == old.model_id
+    with pytest.raises(InputError, match="other settings"):
+        train(run.replace(seed=2), output, device="cpu")
+    train(run, output, device="cpu", on_epoch=epochs.append)
+    assert [epoch.epoch for epoch in epochs] == [2]
+    assert load(output).model_id == train(run, device="cpu").model_id
+    assert not (tmp_path / "model.safetensors.resume").exists()
+
+
+def test_rows_without_a_label_have_none_even_if_a_class_is_called_minus_one(run, tmp_path):
+    images, labels = stripes(60)
+    np.savez(tmp_path / "signs.npz", images=images, labels=np.where(labels, 1, -1))
+    model = train(run.replace(data=Data(tmp_path / "signs.npz")), device="cpu")
+    np.savez(tmp_path / "new.npz", images=images[:3], labels=["1", "", "1"])
+    assert model.infer(load_data(tmp_path / "new.npz")).labels.tolist() == [1, -1, 1]

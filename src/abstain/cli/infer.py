@@ -96,7 +96,8 @@ def infer(
     from abstain import nn
     from abstain.io import write_predictions
     from abstain.io.atomic import check_output
-    from abstain.nn.selection import limited_to, rows_for
+    from abstain.nn.selection import limited_to, rows_for, warn_if_trained_on
+    from abstain.nn.settings import SPLITS
 
     if output.suffix != ".npz":
         raise InputError(
@@ -118,7 +119,7 @@ def infer(
     network = nn.load(
         model,
         weights=weights or (),
-        classes=classes.split(",") if classes else None,
+        classes=[name.strip() for name in classes.split(",")] if classes else None,
         image_size=image_size,
         mean=_numbers(mean, "--mean"),
         std=_numbers(std, "--std"),
@@ -128,17 +129,23 @@ def infer(
     everything, seen = rows_for(network, data, reading | given(units=unit_columns(units)))
     check_output(output, [network.run.data.source if network.run and data is None else None])
     note(everything.describe())
-    rows = limited_to(_chosen(everything, split, seen), limit)
+    rows = limited_to(_chosen(everything, split), limit)
+    warn_if_trained_on(network, data, rows, seen, "A policy fitted on them will not hold on new rows.")
     options |= {"kind": kind, "batch_size": batch_size}
     with network_failures():
         if policy is not None:
             options |= _as_for(policy, network, kind)
         elif perturb:
-            tuning = (
-                None
-                if tune_on is None
-                else limited_to(_tuning_rows(network, everything, rows, tune_on, seen), limit)
-            )
+            tuning = None
+            if tune_on in SPLITS:
+                tuning = _tuning_rows(network, data, everything[tune_on], seen, rows)
+            elif tune_on is not None:
+                # A manifest lists one folder's images, but the columns of text are likely named alike.
+                columns = (
+                    {} if text_column is None else given(text_column=text_column, label_column=label_column)
+                )
+                tuning = _tuning_rows(network, tune_on, *rows_for(network, tune_on, columns), rows)
+            tuning = None if tuning is None else limited_to(tuning, limit)
             options["perturb"] = [
                 _perturbation(name, network, everything, tuning, options) for name in perturb
             ]
@@ -157,13 +164,10 @@ def _numbers(text: str | None, flag: str) -> list[float] | None:
         raise InputError(f"{flag} takes numbers with commas between, not {text!r}.") from error
 
 
-def _chosen(everything: "Dataset", split: str | None, seen: bool) -> "Dataset":
+def _chosen(everything: "Dataset", split: str | None) -> "Dataset":
     if split is None and len(everything.sizes) > 1:
         raise InputError(f"Which rows? Pass --split with one of {listing([*everything.sizes, 'all'])}.")
-    rows = everything[split or "all"]
-    if seen and "train" in rows.sizes:
-        warn("The model was trained on rows among these. A policy fitted on them will not hold on new rows.")
-    return rows
+    return everything[split or "all"]
 
 
 def _as_for(path: Path, network: "Model", kind: str) -> dict[str, Any]:
@@ -174,20 +178,32 @@ def _as_for(path: Path, network: "Model", kind: str) -> dict[str, Any]:
 
 
 def _tuning_rows(
-    network: "Model", everything: "Dataset", rows: "Dataset", source: str, seen: bool
+    network: "Model", source: str | None, tuning: "Dataset", seen: bool, scored: "Dataset"
 ) -> "Dataset":
-    from abstain.nn.selection import rows_for
-    from abstain.nn.settings import SPLITS
+    from abstain.nn.selection import shared_rows, warn_if_trained_on
 
-    tuning = everything[source] if source in SPLITS else rows_for(network, source, {})[0]
-    if tuning.fingerprint == rows.fingerprint and set(tuning.positions.tolist()) & set(
-        rows.positions.tolist()
-    ):
+    if len(tuning.sizes) > 1:
+        if "tune" not in tuning.sizes:
+            raise InputError(
+                f"{tuning.name} has the splits {listing(tuning.sizes)}. Give --tune-on the rows of one only."
+            )
+        tuning = tuning["tune"]
+    if shared_rows(tuning, scored):
         raise InputError(
             "--tune-on needs other rows than those to be scored: a score tuned on them flatters them."
         )
-    if seen and source == "train":
-        warn("The model has seen its training rows, so they tune poorly. Prefer --tune-on tune.")
+    # Such a model's columns are taken to be the names in order, which another set of names would shift.
+    names = [
+        rows.classes for rows in (tuning, scored) if rows.classes and not isinstance(rows.classes[0], int)
+    ]
+    if network.classes is None and len(set(names)) > 1:
+        raise InputError(
+            f"The tuning rows have the classes {listing(names[0])}, but those to be scored have "
+            f"{listing(names[1])}. Name the model's with --classes."
+        )
+    warn_if_trained_on(network, source, tuning, seen, "They tune poorly: prefer --tune-on tune.")
+    if spent := [name for name in ("validation", "test") if name in tuning.sizes]:
+        warn(f"Once tuned on, the {spent[0]} rows can neither certify nor evaluate this score.")
     return tuning
 
 

@@ -42,9 +42,10 @@ class _Quadrants(nn.Module):
     """The mean of each quarter of the image. MPS has no adaptive pooling for odd sizes."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        height, width = maps.shape[2:]
+        height, width = (max(side, 2) for side in maps.shape[2:])
+        maps = maps.expand(-1, -1, height, width)  # A map of one pixel is its own four quarters.
         window = (height - height // 2, width - width // 2)
-        return nn.functional.avg_pool2d(maps, window, (max(height // 2, 1), max(width // 2, 1))).flatten(1)
+        return nn.functional.avg_pool2d(maps, window, (height // 2, width // 2)).flatten(1)
 
 
 def _small(channels: int, width: int) -> tuple[nn.Module, int]:

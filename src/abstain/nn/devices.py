@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
 
@@ -35,6 +35,21 @@ def mixed_precision(device: torch.device) -> torch.dtype | None:
     if device.type != "cuda":
         return None
     return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+
+
+@contextmanager
+def full_precision_convolutions() -> Iterator[None]:
+    """cuDNN rounds inputs to TF32 by default, whose spacing near 1 is wider than a usual perturbation."""
+    allowed = False
+    with suppress(RuntimeError):  # Raised where the caller has chosen a precision for each operation.
+        allowed = torch.backends.cudnn.allow_tf32
+    try:
+        if allowed:
+            torch.backends.cudnn.allow_tf32 = False
+        yield
+    finally:
+        if allowed:
+            torch.backends.cudnn.allow_tf32 = True
 
 
 @contextmanager

@@ -15,9 +15,9 @@ from abstain.nn.batches import Batch, Unpack, Unpacker
 from abstain.nn.borrowing import members_of, weights_id
 from abstain.nn.devices import DeviceLike
 from abstain.nn.member import Member, borrowed_members, to_numpy
-from abstain.nn.perturbation import Perturbation, perturbed_scores, require_single_for_gaussians
+from abstain.nn.perturbation import Perturbation, check_members, perturbed_scores
 from abstain.predictions import Predictions
-from abstain.predictions.classes import declared_classes
+from abstain.predictions.classes import class_text, declared_classes
 from abstain.predictions.outputs import MAX_MEMBERS
 
 GRADIENT_NORM = "gradient_norm"
@@ -67,7 +67,7 @@ def infer(
     work = _Work(features, dropout_passes, dropout_rate, perturbations, gradient_norm, seed)
     watched = features or any(each.needs_features for each in perturbations)
     with borrowed_members(model, kind, watched, device, work.needs_gradients) as members:
-        require_single_for_gaussians(perturbations, members)
+        check_members(perturbations, members)
         columns = _Columns()
         for batch in read_batches(members, loader, unpack, "Batches"):
             columns.add(batch if labels else replace(batch, labels=None), *work.run(members, batch))
@@ -148,7 +148,8 @@ class _Work:
         self, members: Sequence[Member], batch: Batch
     ) -> tuple[list[np.ndarray], np.ndarray | None, dict[str, np.ndarray]]:
         """The outputs of each member or pass, the first member's features, and the scores."""
-        outputs, features = [], None
+        outputs: list[np.ndarray] = []
+        features = None
         scores: dict[str, list[np.ndarray]] = defaultdict(list)
         for number, member in enumerate(members):
             inputs = member.prepare(batch.inputs)
@@ -176,7 +177,7 @@ class _Work:
         return (
             outputs,
             features,
-            {name: np.mean(parts, axis=0, dtype=np.float64) for name, parts in scores.items()},
+            {name: np.array(parts, np.float64).mean(axis=0) for name, parts in scores.items()},
         )
 
     def require_variation(self, members: Sequence[Member]) -> None:
@@ -237,17 +238,20 @@ class _Columns:
                 "The outputs look like probabilities but were taken as logits. If they are, pass "
                 'kind="probabilities".'
             )
-        labels = given.get("labels")
-        # Whole numbers are columns, as cross-entropy takes them, even if the classes' names are numbers.
-        if (
-            classes is not None
-            and labels is not None
-            and labels.dtype.kind in "iu"
-            and labels.max() < len(classes)
-        ):
+        if classes is not None and _are_columns(given.get("labels"), classes):
             data = Predictions(**given)
             return data.replace(classes=declared_classes(classes, data.n_classes))
         return Predictions(**given, classes=classes)
+
+
+def _are_columns(labels: np.ndarray | None, classes: Any) -> bool:
+    """Whole numbers are columns, as cross-entropy takes them, even if the classes' names are numbers.
+
+    The exception is a label that no column has: one too high, or a negative one that names a class.
+    """
+    if labels is None or labels.dtype.kind not in "iu" or labels.max() >= len(classes):
+        return False
+    return {class_text(name) for name in classes}.isdisjoint(map(class_text, np.unique(labels[labels < 0])))
 
 
 def _look_like_probabilities(outputs: np.ndarray) -> bool:

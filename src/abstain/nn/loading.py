@@ -78,7 +78,11 @@ def load(
 
 
 def _changed(form: Form, size: int | None, mean: Sequence[float] | None, std: Sequence[float] | None) -> Form:
-    changes = {"size": size and (size, size), "mean": mean and tuple(mean), "std": std and tuple(std)}
+    changes: dict[str, Any] = {
+        "size": size and (size, size),
+        "mean": mean and tuple(mean),
+        "std": std and tuple(std),
+    }
     changes = {name: value for name, value in changes.items() if value}
     if isinstance(form, TextForm):
         if changes:

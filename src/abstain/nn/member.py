@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from abstain.errors import InputError, unknown_name
 from abstain.nn.batches import Inputs, output_matrix
 from abstain.nn.borrowing import borrowed, members_of, tensor_bytes
-from abstain.nn.devices import CPU, DeviceLike, choose_device, device_of, seeded
+from abstain.nn.devices import CPU, DeviceLike, choose_device, device_of, full_precision_convolutions, seeded
 from abstain.nn.dropout import dropout_on, dropout_users
 from abstain.nn.networks import Network
 
@@ -165,6 +165,8 @@ def borrowed_members(
         if gradients and any(isinstance(layer, nn.RNNBase) for layer in layers):
             # cuDNN's recurrent layers have no backward pass in eval mode.
             stack.enter_context(torch.backends.cudnn.flags(enabled=False))
+        if gradients:
+            stack.enter_context(full_precision_convolutions())
         yield [
             Member(module, kind, features if at == 0 else False, chosen) for at, module in enumerate(modules)
         ]

@@ -27,6 +27,7 @@ from abstain.predictions.classes import NO_CLASS, ClassName
 _PIXELS_A_BATCH = 128 * 32 * 32
 _TEXTS_A_BATCH = 32
 _ACCELERATOR_FACTOR = 8
+_NO_LABEL = -100  # PyTorch's mark. -1 may be the name of a class.
 
 
 class Epoch(msgspec.Struct, frozen=True):
@@ -127,7 +128,7 @@ class Model:
         if not len(used):
             return None
         values = np.array(rows.classes, dtype=object)[used]
-        columns = np.full(len(rows.classes) + 1, NO_CLASS)
+        columns = np.full(len(rows.classes) + 1, _NO_LABEL)
         if self.classes is None:
             columns[used] = values if isinstance(values[0], int) else used
         else:

@@ -70,7 +70,8 @@ class Objective(nn.Module):
         """What chooses the best epoch: the classes' cross-entropy, or ConfidNet's own loss."""
         network: Any = self.network
         if network.score_name == "confidnet":
-            return losses.confidnet_loss(*_called(network.training_outputs, inputs), labels)
+            logits, confidence = _called(network.training_outputs, inputs)
+            return losses.confidnet_loss(logits, confidence, labels)
         return functional.cross_entropy(_called(network, inputs), labels)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from abstain.errors import InputError, unknown_name
+from abstain.errors import InputError, unknown_name, warn
 from abstain.nn.batches import Inputs
 from abstain.nn.member import Member, Outputs, to_numpy
 from abstain.predictions import Predictions
@@ -102,9 +102,16 @@ class Perturbation:
         )
 
 
-def require_single_for_gaussians(perturbations: Sequence[Perturbation], members: Sequence[Member]) -> None:
+def check_members(perturbations: Sequence[Perturbation], members: Sequence[Member]) -> None:
     if len(members) > 1 and any(each.gaussians is not None for each in perturbations):
         raise InputError("The perturbed Mahalanobis score is of one model. Give it a single member.")
+    if any(each.epsilon for each in perturbations) and any(
+        member.dtype in (torch.float16, torch.bfloat16) for member in members
+    ):
+        warn(
+            "The model is in half precision, which rounds a small step of its input away. "
+            "For a perturbed score, pass model.float()."
+        )
 
 
 def perturbed_scores(

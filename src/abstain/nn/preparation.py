@@ -1,6 +1,7 @@
 """Choosing how a run's images or text are prepared."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -33,18 +34,15 @@ def fitted_form(run: Run, data: Dataset, rows: Dataset) -> tuple[Form, str]:
     if text:
         form = TextForm(run.backbone.removeprefix(TEXT_PREFIX))
         require_form(data, form)
-        texts = next(data.store.read([rows.positions], form))
-        return form, hashlib.sha256(repr(texts).encode(errors="replace")).hexdigest()[:16]
+        return form, content_digest(rows, form)
     config = timm_config(run.backbone) if run.backbone.startswith("timm:") else None
     raw = _geometry(run, data, config)
     if not isinstance(data.store, ImageArrays):
         # Training rows first: they have the first claim on the cache.
         files: Any = data.store
         files.check(np.concatenate([rows.positions, np.setdiff1d(data.positions, rows.positions)]), raw)
-    sample = rows.positions[:: -(-len(rows) // _SAMPLED_ROWS)]
-    digest, moments, deep = hashlib.sha256(), torch.zeros(2, len(raw.mean), dtype=torch.float64), False
-    for images in data.store.read(np.array_split(sample, -(-len(sample) // _SAMPLED_BATCH)), raw):
-        digest.update(np.ascontiguousarray(images).data)
+    sample, moments, deep = _sample(rows), torch.zeros(2, len(raw.mean), dtype=torch.float64), False
+    for images in _images(sample, raw):
         pixels, deep = raw.pixels(images, CPU).double(), deep or images.dtype != np.uint8
         moments += torch.stack([pixels, pixels**2]).mean((3, 4)).sum(1) / len(sample)
     if config is not None and run.pretrained and not deep:
@@ -52,7 +50,26 @@ def fitted_form(run: Run, data: Dataset, rows: Dataset) -> tuple[Form, str]:
     else:  # 12 bits in a 16-bit file are nearly black by a photograph's measure, so they get their own.
         mean, std = moments[0].tolist(), (moments[1] - moments[0] ** 2).clamp_min(1e-10).sqrt().tolist()
     mean, std = (tuple(float(f"{value:.4g}") for value in values) for values in (mean, std))
-    return ImageForm(raw.size, mean, std), digest.hexdigest()[:16]
+    return ImageForm(raw.size, mean, std), content_digest(rows, raw)
+
+
+def content_digest(rows: Dataset, form: Form) -> str:
+    """Of all the texts, or of a sample of the images."""
+    digest = hashlib.sha256()
+    if isinstance(rows.store, Texts):
+        digest.update(repr(next(rows.store.read([rows.positions], form))).encode(errors="replace"))
+    else:
+        for images in _images(_sample(rows), form):
+            digest.update(np.ascontiguousarray(images).data)
+    return digest.hexdigest()[:16]
+
+
+def _sample(rows: Dataset) -> Dataset:
+    return rows[:: -(-len(rows) // _SAMPLED_ROWS)]
+
+
+def _images(rows: Dataset, form: Form) -> Iterator[np.ndarray]:
+    return rows.store.read(np.array_split(rows.positions, -(-len(rows) // _SAMPLED_BATCH)), form)
 
 
 def _geometry(run: Run, data: Dataset, config: dict[str, Any] | None) -> ImageForm:

@@ -81,7 +81,11 @@ class SelectiveModel:
                 "if it returns logits, add a softmax or fit the policy on abstain.nn.infer's output."
             )
         kind = kind or policy.inputs.kind
-        self.options = options_for(policy) | {"kind": kind, "unpack": unpack, "model_id": model_id}
+        self.options: dict[str, Any] = options_for(policy) | {
+            "kind": kind,
+            "unpack": unpack,
+            "model_id": model_id,
+        }
 
     def __call__(self, batch: Any, *, ids: Any = None, groups: Any = None) -> Decisions:
         """`batch` is what a loader would yield or, for a `Model`, rows of `load_data`."""

@@ -16,6 +16,9 @@ BACKBONES = ("small", "small-wide", "vgg16-32px", "resnet34-32px", "densenet121-
 OPTIMISERS = ("muon", "sgd", "adam", "adamw")
 SCHEDULES = ("one_cycle", "cosine", "steps", "constant")
 TEXT_PREFIX = "hf:"
+# The grid on which a perturbed score is tuned.
+TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0, 1.1, 1.2, 1.3, 1.4, 1.5, 2.0, 3.0)
+EPSILONS = (0.0, 0.0002, 0.00035, 0.0005, 0.001, 0.0015, 0.002, 0.0025, 0.003, 0.0035, 0.004)
 
 
 class _Settings(msgspec.Struct, frozen=True):

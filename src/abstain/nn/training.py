@@ -26,6 +26,7 @@ from abstain.wording import count
 
 _CONFIDENCE_BATCH = 128
 _CONFIDENCE_STEPS = 1000
+_REPLACES = "replaces"
 
 
 def train(
@@ -44,7 +45,7 @@ def train(
         output: The checkpoint to write. The same call resumes after a kill, or returns the finished model.
         data: `load_data(run.data)`, if already at hand.
         classifier: For ConfidNet, the same run's cross-entropy model, which spares the first stage.
-        overwrite: Start afresh, and replace another run's checkpoint.
+        overwrite: Start afresh, and replace another run's checkpoint. Leave it out to resume.
         on_epoch: Called with each epoch's line of the history, once it is saved.
 
     Raises:
@@ -63,8 +64,15 @@ def train(
         trainer = _Trainer(run, data, state, chosen, on_epoch)
         if overwrite:
             _clear(state)
-        elif output is not None and Path(output).exists():
-            return trainer.finished(output)
+        if output is not None and state is not None and Path(output).exists():
+            # The old file stays until the end, so a killed run needs a record that it may replace it.
+            old, record = Path(output).stat(), state / _REPLACES
+            permit = f"{trainer.key} {old.st_size} {old.st_mtime_ns}".encode()
+            if overwrite:
+                state.mkdir(exist_ok=True)
+                record.write_bytes(permit)
+            elif not (record.is_file() and record.read_bytes() == permit):
+                return trainer.finished(output)
         model = trainer.train(classifier)
     if output is not None:
         checkpoint.save(model, output)
@@ -77,6 +85,7 @@ def _clear(state: Path | None) -> None:
     if state is not None and state.is_dir():
         for file in state.glob("*member-*.safetensors"):
             file.unlink()
+        (state / _REPLACES).unlink(missing_ok=True)
         if not any(state.iterdir()):
             state.rmdir()
 

@@ -13,12 +13,11 @@ from abstain.nn.batches import Unpack
 from abstain.nn.devices import DeviceLike
 from abstain.nn.inference import read_batches
 from abstain.nn.member import borrowed_members, to_numpy
-from abstain.nn.perturbation import Perturbation, perturbed_scores, require_single_for_gaussians
+from abstain.nn.perturbation import Perturbation, check_members, perturbed_scores
+from abstain.nn.settings import EPSILONS, TEMPERATURES
 from abstain.predictions import Predictions
 from abstain.wording import count
 
-TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0, 1.1, 1.2, 1.3, 1.4, 1.5, 2.0, 3.0)
-EPSILONS = (0.0, 0.0002, 0.00035, 0.0005, 0.001, 0.0015, 0.002, 0.0025, 0.003, 0.0035, 0.004)
 _FEW_ERRORS = 10
 
 
@@ -57,7 +56,7 @@ def tune_perturbation(
         raise InputError("Give at least one temperature and one epsilon.")
     scores, logits, labels, gradients = [], [], [], any(epsilons)
     with borrowed_members(model, kind, features or base.needs_features, device, gradients) as members:
-        require_single_for_gaussians([base], members)
+        check_members(grid, members)
         for batch in read_batches(members, loader, unpack, f"Tuning {base.column}"):
             if batch.labels is None:
                 raise InputError("Tuning needs labelled rows, and the loader gives no labels.")

@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 import torch
@@ -109,3 +111,24 @@ def test_training_is_the_same_whether_or_not_the_images_fit_in_memory(tmp_path, 
     rows = load_data(run.data)
     assert train(run, data=rows, device="cpu").model_id == model.model_id
     assert len(rows.store._kept) == 3
+
+
+def save_tiff(path, content, bits, sense):
+    """Four grey pixels in a row, written by hand: Pillow saves neither 12 bits nor a deep WhiteIsZero."""
+    tags = {256: 4, 257: 1, 258: bits, 259: 1, 262: sense, 273: 8, 278: 1, 279: len(content)}
+    directory = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    head = b"II*\0" + struct.pack("<I", 8 + len(content))
+    path.write_bytes(head + content + struct.pack("<H", len(tags)) + directory + bytes(4))
+
+
+def test_a_tiff_keeps_its_range_and_sense(tmp_path):
+    save_tiff(tmp_path / "inverted8.tif", bytes([255, 204, 51, 0]), 8, sense=0)
+    save_tiff(tmp_path / "inverted16.tif", struct.pack("<4H", 65535, 52428, 13107, 0), 16, sense=0)
+    save_tiff(tmp_path / "packed12.tif", bytes.fromhex("000333cccfff"), 12, sense=1)
+    np.testing.assert_allclose(pixels(tmp_path), np.broadcast_to([0, 0.2, 0.8, 1], (3, 3, 1, 4)), atol=1e-6)
+
+
+def test_a_drawing_in_transparency_alone_is_not_read_as_blank(tmp_path):
+    save_image(tmp_path / "ink.png", np.array([[[0, 0, 0, alpha] for alpha in (0, 255, 0, 255)]], np.uint8))
+    with pytest.raises(InputError, match=r"ink\.png.*transparency alone"):
+        pixels(tmp_path)

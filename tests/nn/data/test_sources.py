@@ -258,3 +258,17 @@ def test_arrays_are_resized_and_widened_for_the_model():
     inputs = form.inputs(np.full((1, 8, 8, 1), 65535, np.uint16), torch.device("cpu"))
     assert inputs.shape == (1, 3, 4, 4)
     assert inputs[0, :, 0, 0].tolist() == pytest.approx([1, 3, 1])
+
+
+@pytest.mark.parametrize("stray", ["eval/a/3.png", "copy/test/a/2.png"])
+def test_a_folder_beside_the_splits_is_not_trained_on_as_a_class(stray, tmp_path):
+    with pytest.raises(InputError, match=f"Beside its splits.*{stray[:4]}"):
+        load_data(tree(tmp_path, "train/a/1.png", "test/a/2.png", stray))
+
+
+def test_a_blank_split_is_the_folders_and_spaces_make_no_new_patient(tmp_path):
+    (tree(tmp_path, "train/a/1.png", "train/b/2.png", "test/a/3.png") / "manifest.csv").write_text(
+        "file,split,patient\n1.png,train,p1\n2.png,tune, p1 \n3.png,,p2"
+    )
+    rows = read_source(Data(tmp_path))
+    assert (rows.splits.tolist(), rows.units.tolist()) == (["train", "tune", "test"], ["p1", "p1", "p2"])

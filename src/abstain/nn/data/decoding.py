@@ -11,6 +11,7 @@ from abstain.nn.data.forms import ImageForm
 
 DICOM_HEAD = 132
 _HOUNSFIELD_RANGE = (-1024.0, 3071.0)
+_TIFF_BITS, _TIFF_SENSE, _WHITE_IS_ZERO = 258, 262, 0
 
 
 def is_dicom(head: bytes) -> bool:
@@ -36,12 +37,21 @@ def _picture(content: bytes) -> Image.Image:
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow's own conversion would clip everything over 255 to white.
-        top = 1 if image.mode == "F" else 65535
+        tags = getattr(image, "tag_v2", {})
+        top = 1 if image.mode == "F" else 4095 if tags.get(_TIFF_BITS) == (12,) else 65535
         values = np.asarray(image, dtype=np.float32)
         if not (values.min() >= 0 and values.max() <= top):
             raise ValueError(f"its values run from {values.min():g} to {values.max():g}, outside 0 to {top}")
+        # Pillow inverts such a TIFF only up to 8 bits.
+        values = top - values if tags.get(_TIFF_SENSE) == _WHITE_IS_ZERO else values
         return Image.fromarray(values / np.float32(top))
-    return image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if image.has_transparency_data:  # It is dropped, as torchvision drops it.
+        image = image.convert("RGBA")
+        *colours, alpha = np.ptp(image.getextrema(), axis=1)
+        if alpha and not any(colours):
+            raise ValueError("it is drawn in its transparency alone; save it on a plain background")
+    return image.convert(mode)
 
 
 def _read_dicom(content: bytes, **options: Any) -> Any:

@@ -5,6 +5,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from abstain.errors import InputError, MissingExtra, listing, warn
 from abstain.nn.data import decoding
@@ -35,14 +36,18 @@ def read_folder(path: Path, data: Data) -> Dataset:
             f"{path} has no manifest, so it has no columns to name. Pass manifest= (--manifest)."
         )
     splits, labels = _places([name.removeprefix(top).split("/")[:-1] for name in names])
+    stated_splits = None if manifest is None else manifest.splits(data)
     unit_columns, groups = [], None
     if manifest is not None:
         groups = manifest.find(None, ["group"])
-        splits, unit_columns = manifest.splits(data) or splits, manifest.unit_columns(data)
+        splits = [stated or own for stated, own in zip(stated_splits or splits, splits, strict=True)]
+        unit_columns = manifest.unit_columns(data)
         if (stated := manifest.find(data.label_column, LABEL_COLUMNS)) is not None:
             labels = labels if _folders_name(stated, labels) else stated
     elif answers := _imagenet_answers(tree) or _sorted_answers(names, labels):
         names, splits, labels = _as_imagenet(names, splits, labels, answers)
+    if stated_splits is None:
+        _require_one_layout(path, [name.removeprefix(top) for name in names], splits)
     if data.units is None and any(patients := [_patient(tree, name) for name in names]):
         unit_columns.append(patients)
     return Dataset.of(
@@ -94,6 +99,18 @@ def _places(paths: Sequence[list[str]]) -> tuple[list[str], list[str]]:
     return splits, [[*path, "", ""][bool(split)] for path, split in zip(paths, splits, strict=True)]
 
 
+def _require_one_layout(path: Path, names: Sequence[str], splits: Sequence[str]) -> None:
+    """A folder beside train/ and test/ would be trained on as one class, though it may hold test images."""
+    strays = {
+        name.split("/")[0] for name, split in zip(names, splits, strict=True) if not split and "/" in name
+    }
+    if strays and any(splits):
+        raise InputError(
+            f"Beside its splits, {path} has images in {listing(sorted(strays))}. Call each such folder "
+            "train, tune, validation or test, move it out, or give a manifest with a split column."
+        )
+
+
 def _folders_name(labels: Sequence[str], folders: Sequence[str]) -> bool:
     """Whether the labels are 0, 1, ... for the class folders in order, which then make better names."""
     numbers = {folder: str(number) for number, folder in enumerate(sorted(set(folders)))}
@@ -141,7 +158,7 @@ def _listed(manifest: Table, names: Sequence[str]) -> list[str]:
             raise InputError(
                 f"Row {row:,} of {manifest.name}, {entry!r}, {fault}. Give its path inside the folder."
             )
-        if found.setdefault(*matches, row) != row:
+        if found.setdefault(min(matches), row) != row:
             raise InputError(f"Row {row:,} of {manifest.name} lists {entry!r} again. Keep one row an image.")
     if len(found) < len(names):
         warn(f"Left out {count(len(names) - len(found), 'image')} that {manifest.name} does not list.")
@@ -166,7 +183,8 @@ def _imagenet_answers(tree: Tree) -> dict[str, str]:
         if devkit and meta:
             from scipy.io import loadmat
 
-            synsets = loadmat(io.BytesIO(tree.read(meta)), squeeze_me=True)["synsets"]
+            file: Any = io.BytesIO(tree.read(meta))
+            synsets = loadmat(file, squeeze_me=True)["synsets"]
             classes = {int(synset["ILSVRC2012_ID"]): str(synset["WNID"]) for synset in synsets}
             numbers = tree.read(devkit).split()
             return {

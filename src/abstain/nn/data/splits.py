@@ -25,12 +25,12 @@ def linked_units(columns: Sequence[Sequence[str]]) -> np.ndarray | None:
 
     for column in columns:
         first: dict[str, int] = {}
-        for row, value in enumerate(column):
+        for row, value in enumerate(map(str.strip, column)):
             if value:
                 low, high = sorted((root(row), root(first.setdefault(value, row))))
                 parent[high] = low
     roots = [root(row) for row in range(len(parent))]
-    return np.array([columns[0][row] or f"row {row}" for row in roots])
+    return np.array([columns[0][row].strip() or f"row {row}" for row in roots])
 
 
 def split_rows(dataset: Dataset, data: Data) -> Dataset:
