@@ -82,8 +82,24 @@ def test_calibrating_cuts_the_ece_of_other_rows(method):
         (lambda: calibrate(simulated(9), "platt", tune=simulated(9)), "no calibration method"),
         (lambda: calibrate(simulated(9), "beta", tune=simulated(9), objective="ranking"), "keeps the order"),
         (lambda: calibrate(simulated(9), tune=simulated(9, classes=3)), "same model"),
+        (lambda: calibrate(simulated(9), tune=simulated(9, members=2)), "same model"),
+        (lambda: calibrate(simulated(9, model_id="new"), tune=simulated(9, model_id="old")), "'old'"),
     ],
 )
 def test_bad_input(call, message):
     with pytest.raises(abstain.InputError, match=message):
         call()
+
+
+def test_tuning_rows_are_read_by_the_rule_of_the_rows_to_calibrate():
+    rule = abstain.predictions.PredictionRule(weights=(1, 0, 0))
+    data, tune = simulated(50, members=3).with_rule(rule), simulated(300, members=3, seed=1)
+    given, ruled = (calibrate(data, tune=rows).calibrator for rows in (tune, tune.with_rule(rule)))
+    assert given == ruled
+
+
+def test_beta_warns_where_its_clipping_ties_errors():
+    logits, labels = simulated_arrays(300)
+    data = abstain.Predictions(logits=60 * logits, labels=labels)
+    with pytest.warns(abstain.errors.AbstainWarning, match="beta ties"):
+        abstain.score(data, "beta", tune=data)

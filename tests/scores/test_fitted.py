@@ -49,6 +49,20 @@ def test_mahalanobis_is_invariant_to_an_affine_map():
     assert abstain.score(moved, "mahalanobis", tune=moved_tune) == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.parametrize("name", ["mahalanobis", "delta_mds"])
+def test_the_units_of_the_features_do_not_matter(name):
+    def in_units(rows, units):
+        columns = rows.features[:, :3].astype(np.float64) * units
+        return rows.replace(features=np.column_stack([columns, np.full(len(rows), 0.1), 2 * columns[:, 0]]))
+
+    data, tune = with_features(50), with_features(600)
+    plain, mixed = (
+        abstain.score(in_units(data, units), name, tune=in_units(tune, units))
+        for units in ([1, 1, 1], [1e6, 1, 1e-3])
+    )
+    assert mixed == pytest.approx(plain, rel=1e-6)
+
+
 def test_mahalanobis_needs_follow_its_space():
     assert create("mahalanobis").fit(simulated(50)).space == "softmax"
     assert create("mahalanobis").fit(with_features(50)).needs == (Need.FEATURES,)

@@ -7,6 +7,7 @@ import numpy as np
 
 from abstain import metrics
 from abstain.calibration.beta import BetaMap, fit_beta
+from abstain.calibration.inputs import matched_tuning_rows
 from abstain.calibration.isotonic import IsotonicMap, fit_isotonic
 from abstain.calibration.temperature import Objective, TemperatureFit, doubt_at, fit_temperature
 from abstain.errors import InputError, unknown_name
@@ -43,12 +44,9 @@ def calibrate(
 ) -> Calibrated:
     """Fit a calibrator on `tune`, other labelled rows of the same model, and apply it to `data`."""
     require_valid(data)
-    tune = require_labelled(tune)
+    tune = require_labelled(matched_tuning_rows(data, tune))
     if "predicted" in (data.kind, tune.kind):
         raise InputError("Calibration needs a confidence, or the classes' logits or probabilities.")
-    widths = [None if each.outputs is None else each.n_classes for each in (data, tune)]
-    if widths[0] != widths[1]:
-        raise InputError(f"tune must come from the same model, but is {tune!r} against {data!r}.")
     before = doubt_at(data, 1.0)
     calibrator: TemperatureFit | IsotonicMap | BetaMap
     if method == "temperature":

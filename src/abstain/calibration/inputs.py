@@ -1,4 +1,4 @@
-"""What the two monotone calibrators ask of their arguments."""
+"""What the calibrators ask of their arguments."""
 
 from typing import Any
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from abstain.errors import InputError
 from abstain.metrics.inputs import checked_pair
+from abstain.predictions import Predictions
 from abstain.predictions.arrays import as_numbers
+from abstain.predictions.checks import require_predictions
 from abstain.predictions.outputs import checked_unit_interval
 
 
@@ -22,3 +24,24 @@ def checked_outcomes(probability: Any, outcome: Any) -> tuple[np.ndarray, np.nda
     if not len(outcome):
         raise InputError("There are no rows to calibrate on.")
     return checked_probability(probability), outcome
+
+
+def matched_tuning_rows(data: Predictions, tune: Predictions) -> Predictions:
+    """The tuning rows with the class order and prediction rule of the rows to score."""
+    require_predictions(tune)
+    ours, theirs = data.class_names, tune.class_names
+    named = data.outputs is not None and None not in (data.classes, tune.classes)
+    if (
+        (data.outputs is None) != (tune.outputs is None)
+        or data.n_members != tune.n_members
+        or (data.outputs is not None and data.n_classes != tune.n_classes)
+        or (named and set(ours) != set(theirs))
+    ):
+        raise InputError(
+            f"tune must come from the same model, with the same classes. It is {tune!r}, against {data!r}."
+        )
+    if None not in (data.model_id, tune.model_id) and data.model_id != tune.model_id:
+        raise InputError(f"tune must come from the same model, {data.model_id!r}, not {tune.model_id!r}.")
+    if named and ours != theirs:
+        tune = tune.with_class_order([theirs.index(name) for name in ours])
+    return tune.with_rule(data.rule)

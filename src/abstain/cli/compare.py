@@ -17,7 +17,10 @@ def compare(
     reading: Reading,
     score: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Compare only this score with msp. May be repeated."),
+        typer.Option(
+            metavar="NAME",
+            help="Compare only this score, such as 'gini(temperature=2)', with msp. May be repeated.",
+        ),
     ] = None,
     outside: Annotated[
         list[str] | None,

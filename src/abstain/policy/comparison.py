@@ -17,7 +17,7 @@ from abstain.policy.compare_scoring import Candidate, score_held_out
 from abstain.predictions import Predictions
 from abstain.predictions.checks import refuse_rows, require_labelled, require_valid, warn_of_repeated_ids
 from abstain.scores import Need, Score, registered
-from abstain.scores.api import resolve
+from abstain.scores.api import look_up, resolve
 from abstain.scores.column import Column
 from abstain.scores.msp import MSP
 from abstain.scores.registry import stored_settings
@@ -102,19 +102,15 @@ def _check_count(name: str, value: object, low: int, high: int) -> None:
 
 def _candidates(data: Predictions, asked: str | Score | Sequence[str | Score] | None) -> list[Candidate]:
     """The scores to try, each once and under a name of its own. The first is the baseline."""
-    known = {name: kind for name, kind in registered().items() if name not in _NOT_CANDIDATES}
     if asked is None:
-        asked = [*data.scores, *known]
+        asked = [*data.scores, *(name for name in registered() if name not in _NOT_CANDIDATES)]
     elif isinstance(asked, str | Score):
         asked = [asked]
     scores: list[Score] = [MSP()] if Need.CONFIDENCE.met_by(data) else []
     for each in asked:
-        if isinstance(each, Score):
-            scores.append(each)
-        elif each == "auto":
+        if isinstance(each, str) and each == "auto":
             raise InputError("'auto' is a choice among the scores that compare lists. Give it to fit.")
-        else:
-            scores.append(known[each]() if each in known and each not in data.scores else resolve(each, data))
+        scores.append(look_up(each, data, {}))
     if not (scores and scores[0].fitted and scores[0].why_not(data) is None):
         scores.insert(0, resolve(next(iter(data.scores)), data))
     named: dict[str, Candidate] = {}

@@ -1,12 +1,15 @@
 """From a name to a score's values."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
 
-from abstain.errors import InputError, unknown_name
+from abstain import wording
+from abstain.calibration.inputs import matched_tuning_rows
+from abstain.errors import InputError, unknown_name, warn
 from abstain.predictions import Predictions
 from abstain.predictions.checks import require_labelled, require_predictions
 from abstain.scores.base import Score
@@ -15,7 +18,14 @@ from abstain.scores.registry import create, find, registered
 
 
 def resolve(score: str | Score, data: Predictions, **settings: Any) -> Score:
-    """The registered score or the data's own column of that name, checked against the data."""
+    """`look_up`, checked against the data."""
+    found = look_up(score, data, settings)
+    found.check(data)
+    return found
+
+
+def look_up(score: str | Score, data: Predictions, settings: Mapping[str, Any]) -> Score:
+    """The data's own column or the registered score of that name, which may be "gini(temperature=2)"."""
     if not isinstance(score, str | Score):
         raise InputError(
             f"score takes one name or one Score, not {type(score).__name__}. Your own values go in the "
@@ -28,12 +38,24 @@ def resolve(score: str | Score, data: Predictions, **settings: Any) -> Score:
             if find(score):
                 raise InputError(f"The score column {score!r} has the name of a built-in score. Rename it.")
             score = Column(score)
-    elif find(score) is None:
-        raise unknown_name("score", score, [*sorted(registered().keys() - {Column.name}), *data.scores])
-    else:
-        score = create(score, settings)
-    score.check(data)
-    return score
+        return score
+    name, written = _name_and_settings(score)
+    if find(name) is None or name == Column.name:
+        raise unknown_name("score", name, [*sorted(registered().keys() - {Column.name}), *data.scores])
+    if twice := written.keys() & settings.keys():
+        raise InputError(f"The setting {min(twice)!r} is given twice. Give it once.")
+    return create(name, {**written, **settings})
+
+
+def _name_and_settings(text: str) -> tuple[str, dict[str, str]]:
+    """Reads a name as `compare` prints it."""
+    if not (match := re.fullmatch(r"(\w+)\((.*)\)", text.strip())):
+        return text, {}
+    pairs = [part.partition("=") for part in match[2].split(",")]
+    settings = {key.strip(): value.strip() for key, _, value in pairs}
+    if not all(settings.values()) or len(settings) < len(pairs):
+        raise InputError(f'Write each setting once, as in "gini(temperature=2)", not {text!r}.')
+    return match[1], settings
 
 
 @overload
@@ -89,28 +111,9 @@ def _ready(score: Score, data: Predictions, tune: Predictions | None, seed: int)
             f"The score {score.label!r} learns from labelled rows. Pass other rows as tune=, "
             "or let abstain.compare or abstain.fit split the rows for you."
         )
-    tune = _like(data, tune)
+    tune = matched_tuning_rows(data, tune)
     score.check(tune)
     return score.fit(require_labelled(tune), seed)
-
-
-def _like(data: Predictions, tune: Predictions) -> Predictions:
-    """The tuning rows with the class order and prediction rule of the rows to score."""
-    require_predictions(tune)
-    ours, theirs = data.class_names, tune.class_names
-    named = data.outputs is not None and None not in (data.classes, tune.classes)
-    if (
-        (data.outputs is None) != (tune.outputs is None)
-        or data.n_members != tune.n_members
-        or (data.outputs is not None and data.n_classes != tune.n_classes)
-        or (named and set(ours) != set(theirs))
-    ):
-        raise InputError(
-            f"tune must come from the same model, with the same classes. It is {tune!r}, against {data!r}."
-        )
-    if named and ours != theirs:
-        tune = tune.with_class_order([theirs.index(name) for name in ours])
-    return tune.with_rule(data.rule)
 
 
 def compute_all(scores: Sequence[Score], data: Predictions) -> list[np.ndarray]:
@@ -118,9 +121,19 @@ def compute_all(scores: Sequence[Score], data: Predictions) -> list[np.ndarray]:
     families: dict[object, list[int]] = defaultdict(list)
     prepared = [score.prepare(data) for score in scores]
     for position, score in enumerate(scores):
+        _warn_of_own_predictions(score, prepared[position], data)
         families[score.compute_many.__func__, id(prepared[position])].append(position)  # type: ignore[attr-defined]
     values: dict[int, np.ndarray] = {}
     for positions in families.values():
         family = [scores[position] for position in positions]
         values.update(zip(positions, family[0].compute_many(family, prepared[positions[0]]), strict=True))
     return [values[position] for position in range(len(scores))]
+
+
+def _warn_of_own_predictions(score: Score, prepared: Predictions, data: Predictions) -> None:
+    if prepared is not data and (changed := int((prepared.predicted != data.predicted).sum())):
+        warn(
+            f"The score {score.label!r} is about its own predictions, which differ in "
+            f"{wording.count(changed, 'row')}, so do not judge it by data.errors. compare and fit use "
+            "its predictions."
+        )

@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 
 from abstain.calibration import BetaMap, fit_beta
+from abstain.calibration.beta import CLIP
 from abstain.calibration.temperature import doubt_at
+from abstain.errors import warn
 from abstain.predictions import Predictions
 from abstain.scores.base import Need, Score
 from abstain.scores.registry import register
@@ -30,7 +32,14 @@ class Beta(Score):
         return self.mapping is not None
 
     def fit(self, data: Predictions, seed: int = 0) -> Self:
-        return replace(self, mapping=fit_beta(doubt_at(data, 1.0), data.errors))
+        doubt = doubt_at(data, 1.0)
+        clipped = doubt < CLIP
+        if data.errors[clipped].any() and np.ptp(doubt[clipped]) > 0:
+            warn(
+                f"beta ties all rows whose msp is under {CLIP:g}, and this model makes errors among them. "
+                "temperature_scaled tells them apart."
+            )
+        return replace(self, mapping=fit_beta(doubt, data.errors))
 
     def formula(self, data: Predictions) -> np.ndarray:
         return learned(self, self.mapping)(doubt_at(data, 1.0))

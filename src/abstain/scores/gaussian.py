@@ -10,14 +10,16 @@ from abstain.scores.rowwise import row_product
 # A direction with less variance than this share of the largest is rounding, such as a softmax's sum.
 _RANK_TOLERANCE = 1e-10
 _LEAST_VARIANCE = 1e-100
+_ROUNDING = 1e-9
 
 
 def fit_gaussians(
-    parts: Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]], classes: int, width: int
+    parts: Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]], classes: int, width: int, *, own_units: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean of each class that has rows, and the pseudo-inverse of the pooled within-class covariance.
 
-    `parts` gives the (vectors, labels) of a few rows at a time, and is called twice.
+    `parts` gives the (vectors, labels) of a few rows at a time, and is called twice. With `own_units`
+    each column may have a scale of its own, so a small variance alone does not mark a direction as rounding.
     """
     sums, counts = np.zeros((classes, width)), np.zeros(classes)
     for vectors, labels in parts():
@@ -34,10 +36,22 @@ def fit_gaussians(
             scatter += residuals.T @ residuals
     if not np.isfinite(scatter).all():
         raise InputError("The values are too large for their covariance to be computed. Rescale them.")
-    variances, directions = np.linalg.eigh(scatter / counts.sum())
-    kept = variances > max(_RANK_TOLERANCE * variances[-1], _LEAST_VARIANCE)
-    whitening = directions[:, kept] / np.sqrt(variances[kept])
+    covariance = scatter / counts.sum()
+    whitening = _whitening(covariance)
+    spreads = np.sqrt(covariance.diagonal())
+    varies = spreads > np.maximum(_ROUNDING * np.abs(means).max(axis=0), _LEAST_VARIANCE**0.5)
+    if own_units and whitening.shape[1] < varies.sum():
+        scale = np.divide(1.0, spreads, out=np.zeros(width), where=varies)[:, None]
+        standardised = scale * _whitening(scale * covariance * scale.T)
+        whitening = standardised if standardised.shape[1] > whitening.shape[1] else whitening
     return means[counts > 0], whitening @ whitening.T
+
+
+def _whitening(covariance: np.ndarray) -> np.ndarray:
+    """One column for each direction that varies."""
+    variances, directions = np.linalg.eigh(covariance)
+    kept = variances > max(_RANK_TOLERANCE * variances[-1], _LEAST_VARIANCE)
+    return directions[:, kept] / np.sqrt(variances[kept])
 
 
 def check_gaussians(means: np.ndarray | None, precision: np.ndarray | None) -> None:

@@ -100,7 +100,7 @@ class Mahalanobis(Score):
                 assert chunk.labels is not None
                 yield score._vectors(chunk), chunk.labels
 
-        means, precision = fit_gaussians(parts, data.n_classes, width)
+        means, precision = fit_gaussians(parts, data.n_classes, width, own_units=score.space == "features")
         return replace(score, means=means, precision=precision)
 
     def formula(self, data: Predictions) -> np.ndarray:

@@ -36,6 +36,11 @@ def register(score: S) -> S:
         raise InputError("register takes a subclass of abstain.scores.Score that sets name.")
     if "__dataclass_fields__" not in vars(score):
         raise InputError(f"Decorate {score.__name__} with @dataclass(frozen=True), below @register.")
+    for field in dataclasses.fields(score):
+        if field.init and field.default is field.default_factory is dataclasses.MISSING:
+            raise InputError(f"Give the field {field.name!r} of {score.__name__} a default.")
+    if score.fit is not Score.fit and score.fitted is Score.fitted and not score.learns:
+        raise InputError(f"{score.__name__} has a fit that would never be called. Set learns = True.")
     if not score.__module__.startswith("abstain."):
         _load_built_in()
     known = _scores.get(score.name, score)
