@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-install lint bench
 
 demo: .venv/.core
 	$(BIN)/abstain demo
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadfile -q -rs
+
+test-install:
+	PYTHON=$(PYTHON) .ci/install
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

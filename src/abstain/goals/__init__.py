@@ -2,5 +2,6 @@
 
 from abstain.goals.base import Goal
 from abstain.goals.certificate import Certificate, Promise
+from abstain.goals.degre import DegreGoal
 
-__all__ = ["Certificate", "Goal", "Promise"]
+__all__ = ["Certificate", "DegreGoal", "Goal", "Promise"]

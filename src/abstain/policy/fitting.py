@@ -27,8 +27,9 @@ from abstain.policy.request import requested_cells, requested_goal
 from abstain.policy.splitting import Deck
 from abstain.predictions import Predictions
 from abstain.predictions.checks import refuse_rows, require_labelled, require_valid, warn_of_repeated_ids
-from abstain.scores import Score, create
+from abstain.scores import Score
 from abstain.scores.api import resolve
+from abstain.scores.auto import plain_score
 
 TUNING_SHARE = 0.25
 """Of the rows, for a floor or for a learned score that was asked for by name."""
@@ -218,8 +219,7 @@ def _fitted_score(
             )
         if spare or data.labelled.all():
             return choose_score(deck, goal, by, seed, spare=spare)
-        plain = resolve(next(iter(data.scores)), data) if data.kind == "predicted" else create("msp")
-        return plain, "With labels missing, no other score was tried."
+        return plain_score(data), "With labels missing, no other score was tried."
     chosen = resolve(score, data, **settings)
     if chosen.fitted:
         return chosen, ""

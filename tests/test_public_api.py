@@ -1,0 +1,114 @@
+"""Released names, arguments, flags and files keep working. Run this module to list new names."""
+
+import importlib
+import inspect
+import json
+
+import pytest
+import typer
+
+import abstain
+from abstain.cli.app import build_app
+from tests.support import ROOT
+
+FIXTURES = ROOT / "tests" / "fixtures"
+SNAPSHOT = FIXTURES / "public-api.txt"
+MODULES = {
+    "abstain": None,
+    **{
+        f"abstain.{name}": None
+        for name in ("calibration", "goals", "io", "metrics", "monitor", "report", "scores")
+    },
+    "abstain.report.charts": None,
+    "abstain.nn": "torch",
+    "abstain.study": "torch",
+    "abstain.integrations.sklearn": "sklearn",
+    "abstain.integrations.torchmetrics": "torchmetrics",
+    "abstain.integrations.onnx": "onnx",
+    "abstain.integrations.ray_data": "ray",
+}
+# Public attributes for other layers of the package, not for users.
+INTERNAL = {
+    "Predictions": [
+        "replace",
+        "decided_by",
+        "row_digests",
+        "with_class_order",
+        "describe_row",
+        "log_scale",
+        "overrides_argmax",
+    ]
+}
+
+
+def arguments(name, function):
+    """A line for each argument, with its place if it may be passed by position."""
+    for place, each in enumerate(inspect.signature(function).parameters.values()):
+        if each.name != "self":
+            where = f" at {place}" if each.kind <= each.POSITIONAL_OR_KEYWORD else ""
+            yield f"{name}({each.name}{where})"
+
+
+def python_names(module_name):
+    module = importlib.import_module(module_name)
+    for name in module.__all__:
+        value, path = getattr(module, name), f"{module_name}.{name}"
+        yield path
+        if inspect.isfunction(value):
+            yield from arguments(path, value)
+        for member, attribute in vars(value).items() if inspect.isclass(value) else ():
+            if member == "__init__" or not (member.startswith("_") or member in INTERNAL.get(name, ())):
+                yield f"{path}.{member}"
+                if inspect.isfunction(getattr(attribute, "__func__", attribute)):
+                    yield from arguments(f"{path}.{member}", getattr(value, member))
+
+
+def command_names():
+    for name, command in typer.main.get_command(build_app()).commands.items():
+        for parameter in command.params:
+            yield from (
+                f"command {name} {flag}"
+                for flag in parameter.opts + parameter.secondary_opts
+                if flag[0] == "-"
+            )
+    yield from (
+        f"score {name}"
+        for name, score in abstain.scores.registered().items()
+        if score.__module__.startswith("abstain.")
+    )
+
+
+def everything():
+    return {*command_names(), *(line for module in MODULES for line in python_names(module))}
+
+
+def test_the_public_names_are_those_of_the_snapshot():
+    for needed in filter(None, MODULES.values()):
+        pytest.importorskip(needed)
+    released, present = set(SNAPSHOT.read_text().splitlines()), everything()
+    assert released - present == set(), "these were released and must keep working"
+    assert present - released == set(), "list these with: python -m tests.test_public_api"
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_the_reference_names_everything_public(module):
+    pytest.importorskip(MODULES[module] or "abstain")
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    names = importlib.import_module(module).__all__
+    assert [name for name in names if f"`{name}`" not in reference and name != "__version__"] == []
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("policy-v*.json")), ids=lambda path: path.stem)
+def test_a_stored_policy_still_makes_its_decisions(path):
+    stored = json.loads((FIXTURES / "policy-decisions.json").read_text())
+    policy, expected = abstain.Policy.load(path), stored["decisions"][path.stem]
+    decisions = policy.apply(abstain.Predictions(**stored["rows"]))
+    assert policy.id == json.loads(path.read_text())["id"]
+    assert decisions.reason.tolist() == expected["reason"]
+    assert decisions.prediction.tolist() == expected["prediction"]
+    assert decisions.score == pytest.approx(expected["score"], rel=1e-6)
+
+
+if __name__ == "__main__":
+    listed = set(SNAPSHOT.read_text().splitlines()) if SNAPSHOT.exists() else set()
+    SNAPSHOT.write_text("\n".join(sorted(listed | everything())) + "\n")
