@@ -91,7 +91,7 @@ def test_one_binary_column(kind, members):
         values = {"logits": odds, "probabilities": p, "log_probabilities": np.log(p)}[kind].astype(np.float32)
     data = Predictions(**{kind: values})
     policy = abstain.fit(data[:200], coverage=0.7, score="entropy", decision_threshold=0.2)
-    assert_same(run(export(policy, one_column=True), values), policy.apply(data))
+    assert_same(run(export(policy), values), policy.apply(data))
 
 
 def test_a_file_of_one_column_gives_an_input_of_one_column():

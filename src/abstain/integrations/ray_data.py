@@ -31,6 +31,8 @@ from abstain.io.writer import write_decisions, writer_for
 from abstain.policy.policy import Policy
 from abstain.version import __version__
 
+__all__ = ["apply", "decide"]
+
 PIECE_ROWS = 1 << 20
 """A longer file is shared out in pieces of this many rows."""
 _SETTLED = ("form", "classes", "outputs", "id", "predicted", "groups", "features", "scores")

@@ -128,7 +128,7 @@ class Audit:
 
     def _headline(self) -> str:
         if self.verdict == "same_rows":
-            return "NO VERDICT: these are the rows that the policy was fitted on."
+            return "NO VERDICT: some or all of these are the same rows that the policy was fitted on."
         if self.verdict == "no_promise":
             return "NO VERDICT: the policy is UNCERTIFIED, so it makes no promise to test."
         word = self.verdict.replace("_", " ").upper()
@@ -185,8 +185,8 @@ class Audit:
             "too_few_to_tell": "Too few to tell means that these rows show neither that the limit holds nor "
             "that it is broken. That is usual for a sound policy, whose risk lies just under its limit. To "
             "look again as labels arrive, use the monitor: repeated audits add up their chances of error.",
-            "same_rows": "The threshold was chosen to look good on these rows, so they show nothing about "
-            "new ones. Audit rows that the policy has not seen.",
+            "same_rows": "The threshold was chosen to look good on those rows, so they show nothing about "
+            "new ones. Audit only rows that the policy has not seen.",
             "no_promise": "To judge it against a limit of your own, name one with max_risk= (--max-risk).",
         }[self.verdict]
 

@@ -28,6 +28,7 @@ class Inputs(Struct, frozen=True, forbid_unknown_fields=True):
 
     Attributes:
         open_classes: A black box whose classes were only those seen; new rows may bring more.
+        one_column: Two classes came as the second one's value alone.
         prediction: "stated" if the rows' own prediction column overrode the argmax.
         score_columns: The entries of `Predictions.scores` that the score reads.
         provenance: How the outputs and those columns were made.
@@ -38,6 +39,7 @@ class Inputs(Struct, frozen=True, forbid_unknown_fields=True):
     n_classes: Annotated[int, Meta(ge=1, le=MAX_CLASSES)]
     classes: tuple[ClassName, ...] | None = None
     open_classes: bool = False
+    one_column: bool = False
     n_members: Annotated[int, Meta(ge=1, le=MAX_MEMBERS)] = 1
     rule: PredictionRule = PredictionRule()
     prediction: Literal["argmax", "stated"] = "argmax"
@@ -62,6 +64,7 @@ class Inputs(Struct, frozen=True, forbid_unknown_fields=True):
             n_classes=data.n_classes,
             classes=data.classes,
             open_classes=data.open_classes,
+            one_column=data.one_column,
             n_members=data.n_members,
             rule=data.rule,
             prediction="stated" if stated else "argmax",

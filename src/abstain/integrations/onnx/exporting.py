@@ -46,7 +46,7 @@ def export(
             outputs as the policy was fitted on them: (n, C) or (members, n, C).
         model_output: The classifier's tensor to read, if several could be meant.
         dtype: Of the input, float32 by default. The arithmetic is float64 either way.
-        one_column: With two classes, take the second's value alone, as (n, 1). By default as in the file
+        one_column: With two classes, take the second's value alone, as (n, 1). By default as in the rows
             that the policy was fitted on.
     """
     if not isinstance(policy, Policy):
@@ -124,7 +124,7 @@ def _alone(policy: Policy, dtype: str, one_column: bool | None) -> ModelProto:
     if dtype not in _INPUT_TYPES:
         raise unknown_name("input type", dtype, _INPUT_TYPES)
     if one_column is None:
-        one_column = inputs.recipe.get("form") == "lone" or bool(inputs.recipe.get("finding"))
+        one_column = inputs.one_column
     if one_column and inputs.n_classes != 2:
         raise InputError(f"--one-column is for two classes, and this policy has {inputs.n_classes:,}.")
     shape = (*[inputs.n_members] * (inputs.n_members > 1), None, 1 if one_column else inputs.n_classes)
