@@ -10,7 +10,7 @@ import abstain
 from abstain.goals.certificate import Promise
 from abstain.policy.breakdown import Breakdown, Tally
 from abstain.policy.summary import policy_summary
-from abstain.report import fit_report
+from abstain.report import audit_report, fit_report, monitor_report
 from abstain.report.summary.headline import headline, per_thousand
 from tests.support import simulated
 
@@ -41,11 +41,14 @@ def test_a_certified_policy(read_page):
     automatic = round(1000 * policy.apply(data).accepted.mean())
     text = read_page(report)
     assert f"about {automatic} are handled automatically about {1000 - automatic} go to a person" in text
-    assert f"at most {math.ceil(Fraction(automatic, 20))} of the automatic ones are wrong" in text
+    assert (
+        f"at most {math.ceil(Fraction(automatic, 20))} in every {automatic} automatic ones are wrong" in text
+    )
     assert "at 90% confidence certified" in text
     assert f"about {round(1000 * data.errors.mean())} are wrong with no rule" in text
     assert policy.certificate.guarantee(None, False) in text
     assert policy.certificate.assumption(False) in text
+    assert "may fare worse than the overall limit" in text
     assert "uncertified" not in text.lower()
     assert policy_summary(policy).items() <= report.summary.items()
 
@@ -79,6 +82,7 @@ def test_limits_by_class_count_the_loosest_and_name_what_is_left_out(read_page):
     assert "loosest promised 10%" in text
     assert "Always sent to a person, by predicted class: c (" in text
     assert "need not lie on the curve" in text
+    assert "the overall limit" not in text
 
 
 def test_a_limit_on_missed_cases_certifies_no_overall_count(read_page):
@@ -128,3 +132,31 @@ def test_two_classes_with_and_without_the_rule(positive, read_page):
 def test_what_voids_a_certificate_is_on_the_first_screen(read_page):
     _, report = reported(simulated(1500, 3, ids=np.arange(1500) // 2), max_risk=0.08)
     assert "750 of 1,500 rows repeat an earlier id" in read_page(report).partition("The promise")[0]
+
+
+def test_rows_that_partly_repeat_the_fitting_rows_are_not_all_called_so(read_page):
+    data = simulated(3000, 3)
+    policy = abstain.fit(data[:1000], max_risk=0.08, score="msp")
+    text = read_page(audit_report(abstain.audit(policy, data[500:]), data[500:]))
+    assert "No verdict The rule was fitted on some or all of these rows" in text
+    assert "the 2,500 rows that were audited, including ones that the policy was fitted on" in text
+
+
+def test_an_audit_of_some_labels_does_not_speak_of_all_cases(read_page):
+    policy, fresh = reported(max_risk=0.08)[0], simulated(1500, 3, seed=1).replace(classes=("a", "b", "c"))
+    accepted = policy.apply(fresh).accepted
+    fresh = fresh.replace(labels=np.where(accepted, fresh.labels, -1))
+    text = read_page(audit_report(abstain.audit(policy, fresh), fresh))
+    assert "Of 1,000 labelled cases about 1,000 are handled automatically" in text
+    assert f"They leave out {(~accepted).sum()} rows with no label" in text
+
+
+def test_a_monitor_heads_its_page_with_the_rows_that_it_did_not_test(read_page):
+    policy = abstain.fit(simulated(1000, 3, units=np.arange(1000)), max_risk=0.08, score="msp")
+    monitor = abstain.Monitor(policy)
+    first = monitor.update(simulated(300, 3, seed=1, units=np.arange(300)))
+    assert "untested" not in read_page(monitor_report(first))
+    monitor.update(simulated(300, 3, seed=2, units=np.arange(100, 400)))
+    for page in (monitor_report(monitor.status), monitor.status._repr_html_()):
+        assert "No sign of a change, but 200 of 600 cases went untested" in read_page(page)
+        assert "200 came from units (such as patients) seen before" in read_page(page)

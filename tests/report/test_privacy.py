@@ -49,6 +49,17 @@ def test_a_monitor_keeps_its_sample_out(read_page):
     assert "5 sampled rows" in read_page(report)
 
 
+@pytest.mark.parametrize("stranger", ["patient-x", "patient-O'Neil", """patient-"O'Neil\\"""])
+def test_a_warning_gives_away_no_id(stranger, read_page):
+    monitor = abstain.Monitor(abstain.fit(simulated(600), max_risk=0.1, score="msp"))
+    drawn = monitor.update(abstain.Predictions(logits=simulated_arrays(400)[0], ids=IDS), sample=5).sample
+    with pytest.warns(abstain.AbstainWarning, match="patient-") as caught:
+        status = monitor.add_labels([drawn.ids[0], stranger, "patient-y"], [0, 0, 0])
+    report = monitor_report(status, row_details=False, cautions=[str(each.message) for each in caught])
+    assert "patient-" not in report.html() + json.dumps(report.summary)
+    assert "no sampled row ([hidden], [hidden])" in read_page(report)
+
+
 def test_no_folder_of_the_machine_is_shown(tmp_path, read_page):
     logits, labels = simulated_arrays(400)
     np.savez(tmp_path / "rows.npz", logits=logits, labels=labels, ids=[str(tmp_path / each) for each in IDS])

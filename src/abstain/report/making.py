@@ -17,6 +17,7 @@ from abstain.report.thumbnails import check_images, thumbnails
 from abstain.scores import Score
 
 _NAMES_A_ROW = re.compile(r"\brow [\d,]+ \(index")
+_QUOTED = re.compile(r"""(?<!\w)(["'])(?:\\.|(?!\1).)*\1""")
 
 
 def fit_report(
@@ -124,10 +125,17 @@ def _report(
         warnings.simplefilter("always", AbstainWarning)
         summary = summarise()
     raised = (str(each.message) for each in caught if each.category is AbstainWarning)
-    texts = [*([cautions] if isinstance(cautions, str) else cautions), *raised, *summary.get("warnings", ())]
-    hidden = "A warning that names a row is left out of this page."
+    # The result's own warnings quote only classes and groups. Any other may quote an id.
+    own = summary.get("warnings", ())
+    texts = [*([cautions] if isinstance(cautions, str) else cautions), *raised, *own]
     summary["warnings"] = list(
-        dict.fromkeys(hidden if not row_details and _NAMES_A_ROW.search(text) else text for text in texts)
+        dict.fromkeys(text if row_details or text in own else _without_rows(text) for text in texts)
     )
     ids = [mistake["id"] for mistake in summary.get("mistakes", ())]
     return Report(kind, summary, thumbnails(images, ids) if images is not None and ids else {})
+
+
+def _without_rows(warning: str) -> str:
+    if _NAMES_A_ROW.search(warning):
+        return "A warning that names a row is left out of this page."
+    return _QUOTED.sub("[hidden]", warning)

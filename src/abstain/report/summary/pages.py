@@ -73,6 +73,7 @@ def of_refusal(
         **about,
         "seed": seed,
         "score": shown.label,
+        "per_unit": data.units is not None,
         "score_stands_in": not asked.fitted,
         "error_rate": error_rate,
         "measured_on": f"all {_rows(len(rows), data.units is not None)}",
@@ -120,7 +121,7 @@ def of_comparison(comparison: Comparison, data: Predictions | None, *, row_detai
 def of_audit(audit: Audit, data: Predictions | None, seed: int = 0, *, row_details: bool) -> Summary:
     """Without `data`, only what the audit itself holds."""
     summary, policy, fresh = audit.to_dict(), audit.policy, audit.verdict != "same_rows"
-    which = "that were audited" if fresh else "that the policy was fitted on"
+    which = "that were audited" + ", including ones that the policy was fitted on" * (not fresh)
     summary |= {
         "rule": _rule(policy),
         "score": policy.score.label,
