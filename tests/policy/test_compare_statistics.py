@@ -85,6 +85,15 @@ def test_equally_good_scores_are_rarely_told_apart(noise):
     assert 100 - verdicts.count("no clear difference") <= most_broken(100, 0.05)
 
 
+def test_a_dozen_errors_rarely_tell_equally_good_scores_apart():
+    errors, verdicts = np.arange(100) < 12, []
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        first, second = 2 * errors + rng.normal(size=100) + rng.normal(size=(2, 100)) / 2
+        verdicts.append(verdict(first, second, errors, rng))
+    assert 300 - verdicts.count("no clear difference") <= 0.05 * 300
+
+
 def test_a_real_difference_is_found_either_way():
     risk, errors, rng = world(3000, 0)
     noisy = risk * np.exp(rng.normal(size=3000))

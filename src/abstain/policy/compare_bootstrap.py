@@ -5,6 +5,7 @@ for each bucket. A score's order is cut into segments, so that a resample is one
 """
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -17,9 +18,12 @@ Interval = tuple[float, float]
 LEVEL = 0.95
 LEAST_FOR_VERDICT = 10
 """With fewer errors, or fewer units, a bootstrap interval is too narrow to decide on."""
+FEW = 100
+"""With fewer errors, or fewer units, resamples are skewed, and their percentiles alone decide too often."""
 NEGLIGIBLE = 1e-3
 """A relative change in AURC that rounding among nearly tied rows can cause."""
 
+_STANDARD_ERRORS = NormalDist().inv_cdf((1 + LEVEL) / 2)
 _BUCKETS = 1_024
 _SEGMENTS = 256
 
@@ -110,10 +114,11 @@ class Bootstrap:
 
     def verdict(self, difference: Resampled, baseline_aurc: float, errors: int) -> Verdict:
         """From a score's AURC less the baseline's."""
-        interval = difference.interval(-1.0)
+        interval, cases = difference.interval(-1.0), min(errors, self.units)
         if (
             interval is None
-            or min(errors, self.units) < LEAST_FOR_VERDICT
+            or cases < LEAST_FOR_VERDICT
+            or (cases < FEW and abs(difference.exact) <= _STANDARD_ERRORS * np.nanstd(difference.draws))
             or abs(difference.exact) <= NEGLIGIBLE * baseline_aurc
         ):
             return "no clear difference"
