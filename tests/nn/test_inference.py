@@ -366,3 +366,10 @@ def test_a_negative_label_that_names_a_class_makes_the_labels_names(classes):
     columns = Y % len(classes)
     data = infer(nn.Linear(5, len(classes)), [(X, torch.tensor(classes)[columns])], classes=classes)
     assert data.labels.tolist() == columns.tolist()
+
+
+def test_an_embedding_that_clips_its_weights_keeps_them():
+    model = nn.Sequential(nn.Embedding(3, 5, max_norm=0.1), nn.Linear(5, 3))
+    weights = model[0].weight.clone()
+    infer(model, [Y])
+    assert torch.equal(model[0].weight, weights)

@@ -114,3 +114,13 @@ def test_a_step_is_not_rounded_away_unsaid():
     assert (allowed, torch.backends.cudnn.allow_tf32) == ([False, False], True)
     with pytest.warns(AbstainWarning, match="half precision"):
         infer(model.bfloat16(), [torch.ones(2, 5)], perturb="gini")
+    with torch.autocast("cpu"), pytest.warns(AbstainWarning, match="half precision"):
+        infer(model.float(), [torch.ones(2, 5)], perturb="gini")
+
+
+def test_tuning_takes_labels_by_name():
+    model, names = mlp(), np.array(["c", "a", "b"])
+    inputs, labels = labelled_by(model)
+    grid = {"temperatures": [1], "epsilons": [0, 0.1]}
+    named = tune_perturbation(model, [(inputs, names[labels.numpy()])], classes=names, **grid)
+    assert np.array_equal(named.aurc, tune_perturbation(model, [(inputs, labels)], **grid).aurc)

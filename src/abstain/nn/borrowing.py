@@ -53,12 +53,13 @@ def tensor_bytes(tensor: Tensor) -> Any:
 def borrowed(model: nn.Module, device: torch.device | None, gradients: bool) -> Iterator[nn.Module]:
     """The model in eval mode. Modes and buffers are restored afterwards, whatever happens.
 
-    A copy stands in if the work is on another device, or needs gradients through weights that were made
-    in inference mode.
+    A copy stands in if the work is on another device, needs gradients through weights that were made
+    in inference mode, or would change weights, as an embedding with max_norm does.
     """
     tensors = itertools.chain(model.parameters(), model.buffers())
     moved = device is not None and device_of(model) not in (None, device)
-    if moved or (gradients and any(tensor.is_inference() for tensor in tensors)):
+    clipping = any(getattr(module, "max_norm", None) is not None for module in model.modules())
+    if moved or clipping or (gradients and any(tensor.is_inference() for tensor in tensors)):
         yield copy.deepcopy(model).to(device).eval()
         return
     modes = [(module, module.training) for module in model.modules()]

@@ -238,10 +238,14 @@ class _Columns:
                 "The outputs look like probabilities but were taken as logits. If they are, pass "
                 'kind="probabilities".'
             )
-        if classes is not None and _are_columns(given.get("labels"), classes):
-            data = Predictions(**given)
-            return data.replace(classes=declared_classes(classes, data.n_classes))
-        return Predictions(**given, classes=classes)
+        return named_predictions(given, classes)
+
+
+def named_predictions(given: dict[str, Any], classes: Any) -> Predictions:
+    if classes is not None and _are_columns(given.get("labels"), classes):
+        data = Predictions(**given)
+        return data.replace(classes=declared_classes(classes, data.n_classes))
+    return Predictions(**given, classes=classes)
 
 
 def _are_columns(labels: np.ndarray | None, classes: Any) -> bool:

@@ -78,6 +78,12 @@ class Member:
         if features is True and not self.staged:
             self.watched = [layer for layer in layers.values() if isinstance(layer, nn.Linear)]
 
+    @property
+    def half_precision(self) -> bool:
+        return self.dtype in (torch.float16, torch.bfloat16) or torch.is_autocast_enabled(
+            (self.device or CPU).type
+        )
+
     def prepare(self, inputs: Inputs) -> Inputs:
         """On the model's device, and in its precision."""
         return inputs.map(

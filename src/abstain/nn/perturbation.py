@@ -105,12 +105,10 @@ class Perturbation:
 def check_members(perturbations: Sequence[Perturbation], members: Sequence[Member]) -> None:
     if len(members) > 1 and any(each.gaussians is not None for each in perturbations):
         raise InputError("The perturbed Mahalanobis score is of one model. Give it a single member.")
-    if any(each.epsilon for each in perturbations) and any(
-        member.dtype in (torch.float16, torch.bfloat16) for member in members
-    ):
+    if any(each.epsilon for each in perturbations) and any(member.half_precision for member in members):
         warn(
-            "The model is in half precision, which rounds a small step of its input away. "
-            "For a perturbed score, pass model.float()."
+            "The model runs in half precision, which rounds a small step of its input away. "
+            "For a perturbed score, pass model.float(), outside autocast."
         )
 
 

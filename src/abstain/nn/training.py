@@ -240,7 +240,7 @@ class _Trainer:
 def _training_rows(data: Dataset) -> Dataset:
     rows = data[data.splits == "train"]
     if (unlabelled := rows.labels < 0).any() and not unlabelled.all():
-        warn(f"Left out {count(int(unlabelled.sum()), 'training row')} with no label.")
+        warn(f"Left out {count(int(unlabelled.sum()), 'training row')} with no label (blank, -1 or -100).")
     rows = rows[~unlabelled]
     present = np.unique(rows.labels)
     if len(present) < 2:

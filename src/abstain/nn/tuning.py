@@ -11,11 +11,10 @@ from abstain import metrics
 from abstain.errors import InputError, warn
 from abstain.nn.batches import Unpack
 from abstain.nn.devices import DeviceLike
-from abstain.nn.inference import read_batches
+from abstain.nn.inference import named_predictions, own_classes, read_batches
 from abstain.nn.member import borrowed_members, to_numpy
 from abstain.nn.perturbation import Perturbation, check_members, perturbed_scores
 from abstain.nn.settings import EPSILONS, TEMPERATURES
-from abstain.predictions import Predictions
 from abstain.wording import count
 
 _FEW_ERRORS = 10
@@ -38,6 +37,7 @@ def tune_perturbation(
     *,
     temperatures: Sequence[float] = TEMPERATURES,
     epsilons: Sequence[float] = EPSILONS,
+    classes: Any = None,
     kind: str = "logits",
     features: bool | str = False,
     unpack: Unpack | None = None,
@@ -69,7 +69,8 @@ def tune_perturbation(
             scores.append(np.mean(each_score, axis=0))
             logits.append(np.stack(each_logits))
             labels.append(batch.labels)
-    data = Predictions(logits=np.concatenate(logits, axis=1), labels=np.concatenate(labels))
+    given = {"logits": np.concatenate(logits, axis=1), "labels": np.concatenate(labels)}
+    data = named_predictions(given, own_classes(members[0].module) if classes is None else classes)
     if not data.labelled.any():
         raise InputError("Tuning needs labelled rows, and none of these has a label.")
     errors, table = data[data.labelled].errors, np.concatenate(scores, axis=1)

@@ -272,3 +272,16 @@ def test_a_blank_split_is_the_folders_and_spaces_make_no_new_patient(tmp_path):
     )
     rows = read_source(Data(tmp_path))
     assert (rows.splits.tolist(), rows.units.tolist()) == (["train", "tune", "test"], ["p1", "p1", "p2"])
+
+
+@pytest.mark.parametrize("name", ["Patient-ID", "PatientNumber", "MRN", "study_id"])
+def test_an_unused_column_that_looks_like_patients_is_named(name, tmp_path, recwarn):
+    path = tmp_path / "notes.csv"
+    path.write_text(f"text,label,{name}\na,0,p\nb,1,p\nc,1,q")
+    read_source(Data(path, units=(name,)))
+    assert not recwarn
+    with pytest.warns(AbstainWarning, match=f"--units '{name}'"):
+        read_source(Data(path))
+    path.write_text(f"text,label,{name},patient\na,0,p,1\nb,1,p,1\nc,1,q,1")
+    read_source(Data(path))
+    assert not recwarn

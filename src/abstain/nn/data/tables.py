@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from abstain.errors import InputError, listing, unknown_name
+from abstain.errors import InputError, listing, unknown_name, warn
 from abstain.nn.data.dataset import SPLIT_NAMES, Dataset
 from abstain.nn.data.splits import linked_units
 from abstain.nn.settings import Data
@@ -19,6 +20,9 @@ TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
 LABEL_COLUMNS = ("label", "labels", "class", "target", "category")
 _TEXT_COLUMNS = ("text", "sentence", "document", "content")
 _UNIT_COLUMNS = ("patient", "patient_id", "patientid", "subject_id", "lesion_id", "unit", "duplicate_group")
+_LIKE_A_PATIENT = re.compile(
+    r"patient|mrn|(patient|subject|participant|person|case|study)[\W_]?(id|uid|no|nr|num|number|code|name)"
+)
 _LONGEST_CELL = 1 << 30
 
 
@@ -49,8 +53,23 @@ class Table:
         return [SPLIT_NAMES.get(_plain(value), "") for value in values]
 
     def unit_columns(self, data: Data) -> list[list[str]]:
-        usual = [self.find(None, [name]) for name in _UNIT_COLUMNS]
-        return [column for column in (usual if data.units is None else map(self.find, data.units)) if column]
+        if data.units is not None:
+            return [column for column in map(self.find, data.units) if column]
+        usual = [column for name in _UNIT_COLUMNS if (column := self.find(None, [name]))]
+        units = linked_units(usual)
+        for name, column in self.columns.items():
+            if _LIKE_A_PATIENT.fullmatch(_plain(name)) and _spans_units(column, units):
+                warn(
+                    f"Rows of {self.name} with one {name!r} may fall into different splits. To keep them "
+                    f"together, pass units= (--units {name!r})."
+                )
+        return usual
+
+
+def _spans_units(column: Sequence[str], units: np.ndarray | None) -> bool:
+    owners = range(len(column)) if units is None else units.tolist()
+    pairs = {(value, owner) for value, owner in zip(column, owners, strict=True) if value.strip()}
+    return len(pairs) > len({value for value, _ in pairs})
 
 
 def _plain(name: str) -> str:
