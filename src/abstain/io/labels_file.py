@@ -13,8 +13,8 @@ from abstain.io.formats.sources import is_path, open_table
 from abstain.io.formats.table import Request, Table, concatenated, without_blank_rows
 from abstain.io.layouts.coding import distinct_names
 from abstain.io.layouts.columns import Column, Columns
+from abstain.io.layouts.identifier import identifier_among
 from abstain.io.layouts.outputs import same_classes
-from abstain.io.layouts.recognise import identifier_among
 from abstain.io.options import NO_COLUMN, Options
 from abstain.io.saved import label_names
 from abstain.predictions.arrays import as_array

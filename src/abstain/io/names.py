@@ -18,10 +18,13 @@ def _set(text: str) -> frozenset[str]:
 
 _TRUTH = _set("true truth actual actuals obs observed gold golden gt ground groundtruth target targets")
 _TRUTH |= _set("reference references ref expected real annotation ytrue ytest yval truelabel")
+_HUMAN = _set("human manual expert annotator")
 _LABEL = _set("label labels lbl class category outcome diagnosis y")
 _PREDICTED = _set("pred preds predict predicted prediction predictions hat yhat ypred argmax guess top")
 _PREDICTED |= _set("inferred predlabel")
-_MACHINE = _set("model ai machine auto ml algorithm")
+_MACHINE = _set("model ai machine auto ml algorithm llm gpt classifier scored")
+_ANSWER = _set("answer response output result decision classification verdict")
+_FEATURE = _set("feature features feat embedding emb pc pca")
 _ABOUT = _set("time date at id correct count ms seconds version error ok is by source set size rank")
 _FILLER = _set("id ids idx index indices name names text str num code value test val valid validation")
 _FILLER |= _set("model of the 1 eval all final")
@@ -30,11 +33,11 @@ _PROBABILITY |= _set("posteriors distribution phat")
 _LOGIT = _set("logit logits logodds odds")
 _LOG_PROBABILITY = _set("logp logprob logprobs logproba logsoftmax")
 _CONFIDENCE = _set("conf confs confidence confidences certainty msp max maximum highest best maxprob")
-_SCORE = _set("score scores output outputs decision")
+_SCORE = _set("score scores output outputs decision oof")
 _PERCENT = _set("pct percent percentage")
 _OUTPUT = _PROBABILITY | _LOGIT | _LOG_PROBABILITY | _SCORE | _PREDICTED | _CONFIDENCE
 _DOUBT = _set("entropy uncertainty loss error err variance var std margin gap threshold nll energy")
-_ROW_NUMBERS = _set("row rowindex rowid inst instance index idx key uid uuid unnamed0 indexlevel0 no nr")
+_ROW_NUMBERS = _set("row rowindex rowid inst instance index idx key uid uuid unnamed0 indexlevel0 no nr line")
 _FILES = _set("file filename filenames files fname path paths filepath image img imagename imagepath url")
 _UNIT_LIKE = _set("unit units patient subject person participant pid mrn speaker customer user")
 _GROUP_LIKE = _set("group groups subgroup site hospital centre center clinic scanner sex gender language")
@@ -70,10 +73,13 @@ def role(name: str) -> Role | None:
         if "".join(words(name)) in spellings:
             return kind
     telling = found - _FILLER
-    if found & _MACHINE and telling - _MACHINE and telling - _MACHINE <= _LABEL | _PREDICTED | {"answer"}:
+    said = {word for word in telling - _MACHINE if not word.isdecimal()}
+    if found & _MACHINE and said and said <= _LABEL | _PREDICTED | {"answer"}:
         return "predicted"
     if telling and telling <= _TRUTH | _LABEL | {"correct"} and telling != {"correct"}:
         return "label" if telling <= _LABEL and not found & {"test", "val"} else "truth"
+    if telling & _HUMAN and telling & _LABEL and telling <= _HUMAN | _LABEL:
+        return "truth"
     if telling & _PREDICTED and telling <= _PREDICTED | _LABEL | _TRUTH - {"true", "truth"}:
         return "predicted"
     if telling & _CONFIDENCE and telling <= _OUTPUT | _PERCENT | _MACHINE | {"class", "label", "level"}:
@@ -112,7 +118,7 @@ def only_output_words(name: str) -> bool:
 
 def is_vague(name: str) -> bool:
     """Whether a name leaves room for the only column of fractions to be a classifier's output."""
-    return not set(words(name)) & _DOUBT
+    return not set(words(name)) & _DOUBT and not is_numbered_feature(name)
 
 
 def is_wrapper_word(word: str) -> bool:
@@ -128,6 +134,31 @@ def speaks_of_prediction(name: str) -> bool:
     """Whether a name such as predicted_species holds the prediction itself, not its time or its score."""
     found = set(words(name))
     return bool(found & _PREDICTED - {"top", "hat"}) and not found & (_ABOUT | _OUTPUT - _PREDICTED)
+
+
+def may_be_answer(name: str) -> bool:
+    """Whether a name such as response is the model's answer, should the truth be elsewhere."""
+    telling = {word for word in words(name) if not word.isdecimal()} - _FILLER - _MACHINE
+    return bool(telling) and telling <= _ANSWER
+
+
+def is_machine_answer(name: str) -> bool:
+    return may_be_answer(name) and bool(set(words(name)) & _MACHINE)
+
+
+def speaks_of_the_model(name: str) -> bool:
+    """Whether a name is a model's output more surely than one such as credit_score is."""
+    return bool(set(words(name)) & {"pred", "preds", "prediction", "confidence", "oof"})
+
+
+def speaks_of_true_class(name: str) -> bool:
+    """Whether a name such as true_class_prob says that its values were picked with the truth."""
+    return bool(set(words(name)) & {"true", "truth", "gt", "gold", "actual"})
+
+
+def is_numbered_feature(name: str) -> bool:
+    found = words(name)
+    return len(found) == 2 and found[0] in _FEATURE and found[1].isdecimal()
 
 
 def speaks_of_percent(name: str) -> bool:

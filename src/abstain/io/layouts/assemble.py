@@ -1,6 +1,7 @@
 """Turns each batch of a table into Predictions. The first batch settles the kind and the classes."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -284,22 +285,16 @@ class Assembler:
         if self.normalize and self.kind == "probabilities" and not lone:
             with np.errstate(invalid="ignore", divide="ignore"):
                 values = values / np.abs(values.sum(axis=-1, keepdims=True, dtype=np.float64))
-        if (
-            self.kind == "log_probabilities"
-            and not lone
-            and (error := kinds.improper_row_error(values, self.kind, self.table.name, first_row))
-        ):
-            raise error
         if self.kind == "probabilities" and not np.isfinite(values.max(initial=0)):
             values = np.where(np.isinf(values), np.nan, values)
+        improper = partial(kinds.improper_row_error, values, self.kind, self.table.name, first_row)
+        if self.kind == "log_probabilities" and not lone and (error := improper(self.output_columns)):
+            raise error
         outputs: dict[str, Any] = {self.kind: values}
         try:
             data = Predictions(classes=self.classes, **common, **outputs)
         except InputError as error:
-            improper = self.kind == "probabilities" and not lone
-            fuller = (
-                kinds.improper_row_error(values, self.kind, self.table.name, first_row) if improper else None
-            )
+            fuller = improper(self.output_columns) if self.kind == "probabilities" and not lone else None
             raise fuller or error from None
         return data.replace(
             labels=self._indices(labels, data, "labels", self.ignore),

@@ -8,10 +8,9 @@ import numpy as np
 from abstain.errors import InputError, listing
 from abstain.io import names
 from abstain.io.formats.table import Declared
+from abstain.io.layouts.agreement import rank_share, separates
 from abstain.io.layouts.coding import Names, typed
 from abstain.io.layouts.layout import Layout
-from abstain.io.layouts.outputs import separates
-from abstain.io.layouts.recognise import rank_share
 from abstain.io.options import Options
 from abstain.io.recipe import Recipe
 from abstain.predictions import ClassName, class_text
@@ -68,6 +67,10 @@ class ClassNamer:
         if self.recipe.classes is not None:
             return self._as_the_policy(own, count)
         if own is not None:
+            # Labels of 0 and 1 mean no and yes, whichever column comes first.
+            flags = bool(self.seen) and self.seen <= {"0", "1"} and not self.seen & set(own)
+            if flags and tuple(text.lower() for text in own[::-1]) in _NEGATIVE_AND_POSITIVE:
+                return self._named(own[::-1]), [1, 0]
             return self._named(own), None
         return self._unnamed(values), None
 
@@ -191,7 +194,12 @@ class ClassNamer:
             return None
         spaced = f" {' '.join(names.words(title))} "
         found = [text for text in pair if names.words(text) and f" {' '.join(names.words(text))} " in spaced]
-        return max((text for text in found if text.lower() != "y"), key=len, default=None)
+        named = max((text for text in found if text.lower() != "y"), key=len, default=None)
+        if named and any(
+            f" {word} {' '.join(names.words(named))} " in spaced for word in ("not", "non", "no")
+        ):
+            return pair[named == pair[0]]
+        return named
 
     def _likely_positive(self, pair: list[str], values: np.ndarray) -> str:
         if self.stated is not None and self.stated.seen == set(pair):

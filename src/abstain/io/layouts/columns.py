@@ -64,11 +64,6 @@ class Column:
         """The items of all the sample's lists."""
         return cells.split_cells(self.sample.head(100)).explode().drop_nulls()
 
-    @property
-    def first_items(self) -> np.ndarray:
-        distinct, codes = distinct_names(cells.split_cells(self.sample).list.first())
-        return np.array(distinct, dtype=object)[codes]
-
     @cached_property
     def vectors(self) -> np.ndarray:
         """The sample's lists of numbers, shape (n, C): the first member's, if there are several."""

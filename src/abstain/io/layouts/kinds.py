@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from abstain.errors import InputError
+from abstain.errors import InputError, listing
 from abstain.io import names
 from abstain.predictions import Kind
 from abstain.predictions.arrays import row_name
@@ -133,8 +133,11 @@ def other_kind_error(name: str, found: Kind, expected: Kind) -> InputError:
     )
 
 
-def improper_row_error(values: np.ndarray, kind: Kind, name: str, first_row: int) -> InputError | None:
+def improper_row_error(
+    values: np.ndarray, kind: Kind, name: str, first_row: int, columns: list[str]
+) -> InputError | None:
     """The message for the first row that is no probability vector, with every flag that might settle it."""
+    taken = f"The outputs were taken from {listing(columns, 4)}. " if len(columns) > 1 else ""
     for member in values if values.ndim == 3 else [values]:
         with np.errstate(invalid="ignore", over="ignore"):
             shares = np.exp(member, dtype=np.float64) if kind == "log_probabilities" else member
@@ -148,7 +151,8 @@ def improper_row_error(values: np.ndarray, kind: Kind, name: str, first_row: int
             f"{'Exponentiated log-probabilities' if kind == 'log_probabilities' else 'Probabilities'} must "
             f"lie between 0 and 1 and sum to 1, but {row_name(first_row + row)} of {name} sums to "
             f"{sums[row]:.6g} and runs from {shares[row].min():.6g} to {shares[row].max():.6g}; "
-            f"{int(bad.sum()):,} of {len(bad):,} rows are like it. If these are logits, pass --kind logits. "
+            f"{int(bad.sum()):,} of {len(bad):,} rows are like it. {taken}"
+            "If these are logits, pass --kind logits. "
         )
         if not outside.any():
             message += (

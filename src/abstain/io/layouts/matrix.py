@@ -260,6 +260,12 @@ def remaining_columns(
     return class_columns(chosen, known) if len(chosen) > 1 else None
 
 
+def _same_values(first: Candidate, second: Candidate) -> bool:
+    return first.values.shape == second.values.shape and np.allclose(
+        np.sort(first.values), np.sort(second.values), atol=1e-3, equal_nan=True
+    )
+
+
 def best_of(found: Sequence[Candidate], kind: str | None, name: str) -> Candidate:
     """One of several. Logits beside their own softmax are preferred, since they say more."""
     for merit in (
@@ -268,6 +274,9 @@ def best_of(found: Sequence[Candidate], kind: str | None, name: str) -> Candidat
         lambda candidate: candidate.kind is not None,
     ):
         found = [candidate for candidate in found if merit(candidate)] or found
+    # Some tools write the same values twice: as a vector, and as a named column a class.
+    named = [candidate for candidate in found if candidate.outputs.form == "columns"]
+    found = [c for c in found if c.outputs.form != "vector" or not any(_same_values(c, n) for n in named)]
     by_kind = {candidate.kind == "probabilities": candidate for candidate in found}
     if len(found) == len(by_kind) == 2:
         logits, shares = by_kind[False], by_kind[True]

@@ -7,6 +7,13 @@ import numpy as np
 from abstain.errors import InputError, listing, warn
 from abstain.io import names
 from abstain.io.layouts import matrix
+from abstain.io.layouts.agreement import (
+    agree_beyond_chance,
+    nearly_divides,
+    rank_share,
+    same_classes,
+    separates,
+)
 from abstain.io.layouts.columns import Column, Columns
 from abstain.io.layouts.families import unwrap
 from abstain.io.layouts.layout import Outputs
@@ -105,7 +112,9 @@ class OutputFinder:
 
     def _refuse_new_classes(self, chosen: list[Column], wrapper: str) -> None:
         """Logits have no sum that would show a class which the policy never saw."""
-        before = names.Spellings([*self.recipe.unused, *self.recipe.features, *self.recipe.scores])
+        recipe = self.recipe
+        singles = filter(None, [recipe.predicted, recipe.id])
+        before = names.Spellings([*recipe.unused, *recipe.features, *recipe.scores, *recipe.labels, *singles])
         start, _, end = wrapper.casefold().partition("*")
         old = set(chosen)
         new = [c for c in self.columns if c.numeric and c not in old and before.find(c.name) is None]
@@ -144,10 +153,12 @@ class OutputFinder:
             # The columns of features can look like classes; the model's own agree with its confidence.
             likely = [] if self.kind == "confidence" else [c for c in likely if self._is_behind(c, single)]
         elif single is not None:
+            # Features may be shares of a whole, too.
+            sure = names.only_output_words(single.wording) and names.named_kind(single.wording)
             likely = [
-                candidate
-                for candidate in likely
-                if candidate.worded or candidate.matched or candidate.sums_to_one
+                c
+                for c in likely
+                if c.worded or c.matched or (c.sums_to_one and (not sure or self._is_behind(c, single)))
             ]
         if likely:
             return matrix.best_of(likely, self.kind, self.name).outputs
@@ -161,7 +172,7 @@ class OutputFinder:
             return rest.outputs
         if self.scored and (stated := self._prediction(True)):
             return Outputs("predicted", [], predicted=stated.name)
-        fractions = [column for column in free if column.holds == "fractions"]
+        fractions = [c for c in free if c.holds == "fractions" and not names.is_numbered_feature(c.name)]
         numeric = [column for column in free if column.numeric or column.holds == "nothing"]
         alone = fractions or (numeric if self.kind and len(free) == 1 else [])
         if len(alone) == 1 and not self._prediction(False) and names.is_vague(alone[0].name):
@@ -202,17 +213,29 @@ class OutputFinder:
         if confidences and self.kind in (None, "confidence") and self._prediction(True):
             chosen = confidences
         plain = [c for c in chosen if names.only_output_words(c.name) or names.named_kind(c.name)]
+        sure = [c for c in chosen if names.speaks_of_the_model(c.name) and c.holds == "fractions"]
+        plain = plain or sure[: len(sure) == 1]
         chosen = plain or chosen
         if not chosen or (not plain and sum(column.holds == "fractions" for column in free) > 2):
             return None
         candidates = [Candidate(_lone(column), column.values[:, None]) for column in chosen]
         try:
             column = self.columns.all[matrix.best_of(candidates, self.kind, self.name).outputs.columns[0]]
-            return self._one_number(column)
+            return self._untainted(self._one_number(column))
         except InputError:
             if matrix.likely_outputs(list(self.columns), self.known):
                 return None
             raise
+
+    def _untainted(self, outputs: Outputs) -> Outputs:
+        """The probability of the true class tells every error, and no new row will have it."""
+        if outputs.form == "confidence" and names.speaks_of_true_class(outputs.wording):
+            raise InputError(
+                f"Column {outputs.wording!r} of {self.name} seems to be the probability of the true class, "
+                "which is unknown when deciding. Export that of the predicted class; if this is it, name it "
+                "with --confidence."
+            )
+        return outputs
 
     def _prediction(self, or_label: bool) -> Column | None:
         """The stated prediction. With `or_label`, a column named label will do if nothing else is one."""
@@ -222,7 +245,13 @@ class OutputFinder:
         found = [column for column in able if column.role == "predicted"]
         found = found or loosely_predicted(able)
         if not found and or_label:
-            found = [column for column in able if column.role == "label"]
+            labels = [column for column in able if column.role == "label"]
+            # Beside a label, an answer is as often the truth.
+            found = [c for c in able if names.may_be_answer(c.name) and c.role is None]
+            found = [c for c in found if not labels or "answer" not in names.words(c.name)]
+            found = [c for c in found if self._agreeing(c, ("truth", "label"))]
+        if not found and or_label:
+            found = labels
             found += [column for column in able if _is_class_index(column)]
             if len(found) > 1 and not same_classes(found):
                 # Beside a column named label, one named y or class is the truth.
@@ -234,6 +263,28 @@ class OutputFinder:
             )
         return max(found, key=lambda column: matrix.class_merit(column, self.known), default=None)
 
+    def _agreeing(self, column: Column, roles: tuple[names.Role | None, ...]) -> list[Column]:
+        """The other columns, of these roles, that mostly hold the same class but not always."""
+        return [
+            other
+            for other in self.columns.all.values()
+            if other.names_classes
+            and (other.role in roles or ("truth" in roles and other.name == self.options.labels))
+            and other.distinct & column.distinct
+            and not same_classes([other, column])
+            and agree_beyond_chance(other.texts, column.texts)
+        ]
+
+    def _refuse_rival(self, label: Column, confidence: Column) -> None:
+        """Tools that call the prediction a label write it beside its confidence."""
+        gap = abs(label.position - confidence.position)
+        for other in self._agreeing(label, (None,)):
+            if other.name in self.columns and abs(other.position - confidence.position) < gap:
+                raise InputError(
+                    f"Is {label.name!r} or {other.name!r} the prediction in {self.name}? Name it with "
+                    "--predicted."
+                )
+
     def _with_confidence(self, column: Column) -> Outputs:
         stated = self._prediction(True)
         if stated is None:
@@ -242,6 +293,8 @@ class OutputFinder:
                 "prediction. Name it with --predicted. If the column is the probability of the second of "
                 "two classes, pass --kind probabilities."
             )
+        if stated is not self.stated and stated.role == "label":
+            self._refuse_rival(stated, column)
         return Outputs("confidence", [column.name], wording=column.name, predicted=stated.name)
 
     def _one_number(self, column: Column) -> Outputs:
@@ -263,10 +316,22 @@ class OutputFinder:
             other for other in self.columns.all.values() if other.role == "truth" and other.names_classes
         ]
         classes = label.distinct.union(*(t.distinct for t in truths if t.distinct & label.distinct))
-        if len({names.folded(text) for text in classes} - _NO_CLASSES) > 2:
-            return self._with_confidence(column)
+        if (count := len({names.folded(text) for text in classes} - _NO_CLASSES)) > 2:
+            # The likeliest of C classes has at least 1/C, so such a class or category is only a feature.
+            guessed = stated is None and column.role != "confidence" and names.words(label.name) != ("label",)
+            too_low = enough and bool((given >= 0).all()) and np.mean(given < 2 * half / count) > 0.2
+            return _lone(column) if guessed and too_low else self._with_confidence(column)
         if scale in ("logits", "log_probabilities") or (given < 0).any():
-            return _lone(column)
+            # The output for one class would divide the predictions.
+            share, _ = rank_share(column.values, label.texts == label.texts[0])
+            unrelated = enough and count == 2 and abs(share - 0.5) < 0.4
+            of_the_answer = scale == "log_probabilities" or (
+                scale == "logits" and column.role == "confidence"
+            )
+            answered = stated is not None or label.role is None
+            return (
+                self._with_confidence(column) if answered and of_the_answer and unrelated else _lone(column)
+            )
         divided = separates(column.values, label.texts)
         named_confidence = column.role == "confidence"
         label_is_truth = stated is None and not truths and not always_sure
@@ -280,7 +345,7 @@ class OutputFinder:
             return _lone(column)
         if always_sure or named_confidence:
             return self._with_confidence(column)
-        if len(label.distinct) < 2 or _nearly_divides(column.values, label.texts):
+        if len(label.distinct) < 2 or nearly_divides(column.values, label.texts):
             return _lone(column)
         raise InputError(
             f"Is column {column.name!r} of {self.name} the confidence in {label.name!r}, or the probability "
@@ -316,32 +381,14 @@ def _lone(column: Column) -> Outputs:
 
 
 def loosely_predicted(columns: list[Column]) -> list[Column]:
-    return [c for c in columns if c.names_classes and names.speaks_of_prediction(c.name)]
+    able = [column for column in columns if column.names_classes]
+    # A model's response that hardly ever repeats is its raw text.
+    return [c for c in able if names.speaks_of_prediction(c.name)] or [
+        c for c in able if names.is_machine_answer(c.name) and 2 * len(set(c.texts)) <= len(c.texts)
+    ]
 
 
 def _is_class_index(column: Column) -> bool:
     """A column named index numbers the rows if it comes first or never repeats."""
     numbers_rows = column.position == 0 or (column.unique and len(column.texts) >= _ENOUGH_ROWS)
     return column.name.lower() == "index" and not numbers_rows
-
-
-def same_classes(columns: list[Column]) -> bool:
-    """Whether the columns say the same in other words, as an index and a name do."""
-    together = len(set(zip(*(column.texts for column in columns), strict=True)))
-    return all(len(set(column.texts)) == together for column in columns)
-
-
-def _sides(values: np.ndarray, texts: np.ndarray) -> list[np.ndarray]:
-    sides = [values[(texts == text) & ~np.isnan(values)] for text in sorted(set(texts) - {""})]
-    return sorted((side for side in sides if len(side)), key=np.median)
-
-
-def separates(values: np.ndarray, texts: np.ndarray) -> bool:
-    """Whether a threshold on the values gives these two classes."""
-    sides = _sides(values, texts)
-    return len(sides) == 2 and sides[0].max() <= sides[1].min() and sides[0].min() < sides[1].max()
-
-
-def _nearly_divides(values: np.ndarray, texts: np.ndarray) -> bool:
-    sides = _sides(values, texts)
-    return len(sides) == 2 and bool(np.quantile(sides[0], 0.95) <= np.quantile(sides[1], 0.05))

@@ -3,19 +3,24 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
+import polars as pl
 
 from abstain.errors import InputError, listing, warn
 from abstain.io import names
+from abstain.io.layouts.agreement import agree_beyond_chance, ranks_apart, same_classes, separates
 from abstain.io.layouts.columns import Column, Columns
 from abstain.io.layouts.families import families, stacked, unwrap
+from abstain.io.layouts.identifier import identifier_among
 from abstain.io.layouts.layout import Layout, Outputs
-from abstain.io.layouts.outputs import OutputFinder, loosely_predicted, same_classes, separates
+from abstain.io.layouts.outputs import OutputFinder, loosely_predicted
+from abstain.io.layouts.ranked import Ranked
 from abstain.io.options import NO_COLUMN, Options
 from abstain.io.recipe import Recipe
 from abstain.predictions import class_text
 from abstain.predictions.classes import CONVENTIONAL_IGNORE, ignored_texts
 
 _ENOUGH_ROWS = 20
+_FLAG_VALUES = {"0", "1", "2", "-1", "true", "false", "yes", "no", "y", "n"}
 
 
 def recognise(
@@ -55,6 +60,7 @@ class _Recogniser:
         if labels is None and options.labels is None and self.label_values is None:
             labels = remembered or self._truth(layout, known)
         layout.labels = self.columns.take(*labels or ())
+        layout.predicted = layout.predicted or _name(self._stated_by_values(layout))
         layout.groups = _name(groups or self._by_role("groups", options.groups))
         layout.units = _name(units or self._by_role("units", options.units))
         layout.id = _name(identifier or self._identifier(outputs))
@@ -165,22 +171,59 @@ class _Recogniser:
         self.columns.take(*found)
         return found[0] if found else None
 
+    def _stated_by_values(self, layout: Layout) -> Column | None:
+        """Beside the truth, classes that follow the outputs by another rule than the argmax."""
+        options, outputs = self.options, layout.outputs
+        settled = options.predicted == NO_COLUMN or options.finding or self.recipe.form is not None
+        if settled or outputs.form not in ("columns", "vector", "lone") or len(layout.labels) > 1:
+            return None
+        truth = self.columns.all[layout.labels[0]] if layout.labels else None
+        if self.label_values is None and (truth is None or not truth.names_classes):
+            return None
+        classes = truth.distinct if truth else set(self.label_values or ())
+        for column in self.columns:
+            able = column.names_classes and column.role is None and len(column.texts) >= _ENOUGH_ROWS
+            if not able or not column.distinct & classes or (truth and same_classes([truth, column])):
+                continue
+            predictions = self._predictions(layout)
+            top = self._above_even_odds(outputs) if predictions is None else predictions
+            if len(set(zip(top, column.texts, strict=True))) == len(set(top)):
+                continue
+            answer = names.may_be_answer(column.name)
+            closer = truth is not None and np.mean(column.texts == top) > np.mean(truth.texts == top)
+            if not self._echoes(column, layout, predictions) and not (answer and closer):
+                continue
+            if answer or not {text.lower() for text in column.distinct} <= _FLAG_VALUES:
+                self.remarks[:] = [remark for remark in self.remarks if repr(column.name) not in remark]
+                self.columns.take(column)
+                return column
+            warn(
+                f"A threshold on the outputs gives column {column.name!r}. If that is the model's prediction "
+                "and no feature, pass it as --predicted: otherwise the likelier class is taken."
+            )
+        return None
+
+    def _above_even_odds(self, outputs: Outputs) -> np.ndarray:
+        values = self._values(outputs)[:, 0]
+        return values > (0 if (values < 0).any() else 50 if (values > 1.01).any() else 0.5)
+
+    def _values(self, outputs: Outputs) -> np.ndarray:
+        chosen = [self.columns.all[name] for name in outputs.columns]
+        return chosen[0].vectors if outputs.form == "vector" else stacked(chosen)
+
     def _predictions(self, layout: Layout) -> np.ndarray | None:
         """The predicted class of each row of the sample, as text, where that can be told yet."""
         outputs = layout.outputs
         if layout.predicted is not None:
             return self.columns.all[layout.predicted].texts
-        first = self.columns.all[outputs.columns[0]]
         if outputs.form == "ranked":
-            listed = self.columns.all[outputs.ranked_classes[0]]
-            return listed.first_items if listed.holds == "lists" else listed.texts
+            sample = pl.DataFrame(
+                [self.columns.all[c].sample for c in outputs.columns + outputs.ranked_classes]
+            )
+            return Ranked(sample, outputs, self.columns.table.decimal, 0).top()[0].to_numpy()
         if outputs.form == "lone":
             return None
-        values = (
-            first.vectors
-            if outputs.form == "vector"
-            else stacked([self.columns.all[c] for c in outputs.columns])
-        )
+        values = self._values(outputs)
         classes = self._class_names(outputs, values.shape[1])
         return np.array(classes, dtype=object)[np.nan_to_num(values, nan=-np.inf).argmax(axis=1)]
 
@@ -210,6 +253,9 @@ class _Recogniser:
         echoes = [c for c in named if c.role == "label" and self._echoes(c, layout, predictions)]
         if echoes and (len(echoes) < len(named) or by_values):
             named = [column for column in named if column not in echoes]
+        if by_values and layout.outputs.form in ("columns", "vector", "lone"):
+            most = max(2, self._values(layout.outputs).shape[1])
+            named = [c for c in named if not _is_feature(c, most)]
         if not named:
             return self._one_by_values(by_values, layout)
         single = [column for column in named if column.names_classes]
@@ -253,7 +299,13 @@ class _Recogniser:
             return False
         if predictions is None:
             return separates(self.columns.all[layout.outputs.columns[0]].values, column.texts)
-        return bool((column.texts == predictions).all())
+        if (column.texts == predictions).all():
+            return True
+        if layout.predicted or layout.outputs.form == "ranked" or len(column.texts) < _ENOUGH_ROWS:
+            return False
+        values = self._values(layout.outputs)
+        with np.errstate(invalid="ignore"):
+            return values.shape[1] == 2 and separates(values[:, 1] - values[:, 0], column.texts)
 
     def _truth_by_values(self, layout: Layout, predictions: np.ndarray | None) -> list[Column]:
         """Columns of any name whose values are classes, and which agree with the model beyond chance."""
@@ -269,7 +321,7 @@ class _Recogniser:
             if predictions is None:
                 values = self.columns.all[layout.outputs.columns[0]].values[rows]
                 fits = len(set(texts)) == 2 and (
-                    _ranks_apart(values, texts) or (few and not self.columns.table.headed)
+                    ranks_apart(values, texts) or (few and not self.columns.table.headed)
                 )
             else:
                 fits = self._agrees(
@@ -290,17 +342,12 @@ class _Recogniser:
         outputs = layout.outputs
         classes = names.Spellings([*predictions, *(self.classes or outputs.classes or ())])
         if outputs.form in ("columns", "vector") and outputs.classes is None and self.classes is None:
-            first = self.columns.all[outputs.columns[0]]
-            classes = names.Spellings(
-                range(first.vectors.shape[1] if outputs.form == "vector" else len(outputs.columns))
-            )
+            classes = names.Spellings(range(self._values(outputs).shape[1]))
         meant = {text: classes.find(text) for text in set(texts)}
         spelt = np.array([meant[text] or "" for text in texts], dtype=object)
         if np.mean(spelt != "") < (0.95 if outputs.form in ("columns", "vector") else 0.5):
             return False
-        chance = sum(np.mean(spelt == name) * np.mean(predictions == name) for name in set(predictions))
-        beyond = np.mean(spelt == predictions) - chance
-        return lenient or beyond > max(0.1 * (1 - chance), 3 * np.sqrt(chance * (1 - chance) / len(texts)))
+        return lenient or agree_beyond_chance(spelt, predictions)
 
     def _one_by_values(self, found: list[Column], layout: Layout) -> list[Column]:
         if len(worded := [column for column in found if names.speaks_of_truth(column.name)]) == 1:
@@ -333,49 +380,13 @@ class _Recogniser:
         return column
 
 
-def identifier_among(columns: Sequence[Column]) -> Column | None:
-    """By name, or else a first column whose values differ. An id that mostly repeats is a fold's."""
-
-    def rank(column: Column) -> int | None:
-        by_name = names.id_rank(column.name)
-        if by_name is not None:
-            return by_name
-        unnamed = names.is_positional(column.name) or column.name == "row names"
-        if column.position == 0 and (unnamed or (column.holds == "text" and column.unique)):
-            return 4 if 2 * len(set(column.texts)) > len(column.texts) else None
-        return None
-
-    able = [
-        column
-        for column in columns
-        if column.holds != "lists" and (column.names_classes or column.role == "id")
-    ]
-    ranks = {column: found for column in able if (found := rank(column)) is not None}
-
-    def repeats(column: Column) -> int:
-        """0 for hardly ever, 1 for often, 2 for mostly."""
-        distinct = len(set(column.texts)) / max(len(column.texts), 1)
-        return (distinct < 0.9) + (distinct < 0.2)
-
-    return min(ranks, key=lambda column: (repeats(column), ranks[column]), default=None)
+def _is_feature(column: Column, classes: int) -> bool:
+    """A class, a category or a y with more values than there are classes."""
+    vague = column.role == "label" and names.words(column.name)[0] not in ("label", "labels")
+    return (
+        vague and column.names_classes and len(column.distinct - {*CONVENTIONAL_IGNORE, "NA", "?"}) > classes
+    )
 
 
 def _name(column: Column | None) -> str | None:
     return None if column is None else column.name
-
-
-def _ranks_apart(values: np.ndarray, texts: np.ndarray) -> bool:
-    share, sure = rank_share(values, texts == texts[0])
-    return sure and abs(share - 0.5) > 0.15
-
-
-def rank_share(values: np.ndarray, flags: np.ndarray) -> tuple[float, bool]:
-    """How often a flagged row has the higher value, and whether that is far beyond chance."""
-    given = ~np.isnan(values)
-    marked, others = values[given & flags], np.sort(values[given & ~flags])
-    if not len(marked) or not len(others):
-        return 0.5, False
-    below = np.searchsorted(others, marked, "left") + np.searchsorted(others, marked, "right")
-    share = float(below.mean() / 2 / len(others))
-    spread = np.sqrt((len(marked) + len(others) + 1) / (12 * len(marked) * len(others)))
-    return share, bool(abs(share - 0.5) > 3.5 * spread)
