@@ -16,7 +16,7 @@ import pytest
 
 import abstain
 from abstain import InputError
-from abstain.io import fingerprint, read_batches, write_predictions
+from abstain.io import read_batches, write_predictions
 from abstain.io.formats import array_files, table, text
 from tests.io import samples
 from tests.io.samples import CLASSES, LABELS, LOGITS, NAMES, PROBABILITIES, account, assert_is_sample, frame
@@ -347,9 +347,3 @@ def test_batches_add_up_to_the_whole(tmp_path, monkeypatch, ending):
     outputs = np.concatenate([part.outputs for part in parts], axis=-2)
     np.testing.assert_array_equal(outputs, MEMBERS if ending == "npz" else LOGITS)
     assert np.concatenate([part.labels for part in parts]).tolist() == LABELS.tolist()
-
-
-def test_fingerprint_follows_the_bytes(saved):
-    first, same, other = saved("a", "1"), saved("a", "2"), saved("b", "3")
-    assert fingerprint(first) == fingerprint(same) != fingerprint(other) != fingerprint([other, first])
-    assert fingerprint("-") is None

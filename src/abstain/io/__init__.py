@@ -4,16 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from abstain.io.formats.sources import fingerprint
     from abstain.io.reader import read, read_batches
     from abstain.io.saved import write_predictions
     from abstain.io.writer import write_decisions
 
-__all__ = ["fingerprint", "read", "read_batches", "write_decisions", "write_predictions"]
+__all__ = ["read", "read_batches", "write_decisions", "write_predictions"]
 
 # Loaded on first use: saving a policy needs this package's atomic files, but not Polars.
 _HOMES = {
-    "fingerprint": "formats.sources",
     "read": "reader",
     "read_batches": "reader",
     "write_decisions": "writer",

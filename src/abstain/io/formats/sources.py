@@ -1,6 +1,5 @@
 """Any source as a Table: a file, a folder of parts, standard input, a frame or arrays."""
 
-import hashlib
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -124,18 +123,3 @@ def _folder(name: str, request: Request) -> Table:
 
     first.notes.insert(0, count(len(parts), "part"))
     return replace(first, name=name, head=head, rest=rest, rows=None)
-
-
-def fingerprint(source: Any) -> str | None:
-    """A digest of the bytes of a file, a folder or a list of them. None for a pipe or data in memory."""
-    sources = source if isinstance(source, list | tuple) else [source]
-    if not sources or not all(
-        is_path(one) and (os.path.isfile(one) or os.path.isdir(one)) for one in sources
-    ):
-        return None
-    digest = hashlib.sha256()
-    for path in map(Path, sources):
-        for part in parts_of(path) if path.is_dir() else [path]:
-            with part.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
-    return digest.hexdigest()[:32]
