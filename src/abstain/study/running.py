@@ -71,7 +71,8 @@ def run_study(
     for said in dict.fromkeys(text for outcome in outcomes.values() for text in outcome.warnings):
         warn(said)
     results = Results(measure_study(plan, store, outcomes))
-    _write(plan, results, folder, figures)
+    results.save(folder / RESULTS_FILE)
+    _present(plan, results, folder, figures)
     return results
 
 
@@ -100,11 +101,10 @@ def _runner(store: Store, cluster: Cluster | None, cpus: int | None) -> Iterator
         yield OnRay(ray, store, cluster, cpus or 1)
 
 
-def _write(plan: Plan, results: Results, folder: Path, figures: str | None) -> None:
+def _present(plan: Plan, results: Results, folder: Path, figures: str | None) -> None:
     from abstain.study.presentation import figures_of, tables_of
     from abstain.study.presentation.tables import markdown_page
 
-    results.save(folder / RESULTS_FILE)
     tables = tables_of(plan.study.protocol, results)
     write_atomically(folder / "tables.md", markdown_page(plan.study.title or "Results", tables))
     write_atomically(folder / "tables.tex", "".join(f"{table.latex()}\n\n" for table in tables))

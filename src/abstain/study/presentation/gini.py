@@ -6,7 +6,7 @@ import numpy as np
 
 from abstain.report import charts
 from abstain.report.charts import Axis, Box, Chart, Curve
-from abstain.study.presentation.tables import Table, bounded, number, row_name, spread
+from abstain.study.presentation.tables import NONE, Table, bounded, number, row_name, spread
 from abstain.study.results import Results, paired
 
 REFERENCE = "gini"
@@ -107,7 +107,7 @@ def _class_table(title: str, results: Results) -> Table:
                     f"{target:.2f}",
                     *(spread(np.array(list(each.values()))) for each in worst),
                     *(number(unsteadiness(each)) for each in figures),
-                    str(len(set(figures[0].argmin(axis=0)))) if figures[0].size else number(np.nan),
+                    str(len(set(figures[0].argmin(axis=0)))) if figures[0].shape[1:] > (1,) else NONE,
                 ]
             )
     header = [
