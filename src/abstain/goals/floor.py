@@ -83,4 +83,5 @@ class FloorGoal(Goal):
             threshold = self.risk.choose(rows, rng).threshold
         except NotCertifiable:
             return "Without the floor the target would not be met."
-        return f"Without the floor it would accept {wording.percent(np.mean(rows.scores <= threshold))}."
+        coverage = float(np.mean(rows.scores <= threshold))
+        return f"Without the floor it would accept {wording.percent(coverage)}."

@@ -12,6 +12,7 @@ from abstain.metrics import binomial
 
 def missed_cap(rows: Rows, name: str, limit: float, delta: float) -> float:
     """Accepting only scores strictly below the cap keeps the limit, but for a chance of `delta`."""
+    assert rows.labels is not None
     of_class = rows.labels == rows.classes.index(name)
     cases = int(of_class.sum())
     too_many = bisect.bisect(

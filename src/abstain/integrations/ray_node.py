@@ -21,7 +21,7 @@ def main() -> None:
     settings = json.loads(sys.argv[1])
     head = settings["join"] is None
     # Looking for a TPU ends in a request to Google's metadata service, so only GPUs are looked for.
-    absent = {name: 0 for name in get_all_accelerator_resource_names() if name != "GPU"}
+    absent: dict[str, float] = {name: 0 for name in get_all_accelerator_resource_names() if name != "GPU"}
     parameters = RayParams(
         node_ip_address=settings["host"],
         gcs_address=settings["join"],
@@ -31,7 +31,7 @@ def main() -> None:
         temp_dir=settings["folder"],
         object_store_memory=settings["store_bytes"],
         include_dashboard=False,
-        include_log_monitor=head,
+        include_log_monitor=head,  # type: ignore[arg-type]
         no_monitor=True,
         dashboard_agent_listen_port=0,
         min_worker_port=0,

@@ -60,7 +60,8 @@ def predictions_of(
     wide = np.full((len(outputs), len(column)), impossible, dtype=np.result_type(outputs, np.float32))
     wide[:, [column[name] for name in known.tolist()]] = outputs
     # `predict` need not be the argmax: a tuned threshold or an SVC's Platt scaling departs from it.
-    return Predictions(**{kind: wide}, predicted=estimator.predict(X), labels=y, classes=classes, **extras)
+    extras[kind] = wide
+    return Predictions(predicted=estimator.predict(X), labels=y, classes=classes, **extras)
 
 
 def _inner_has(method: str) -> Callable[[Any], bool]:

@@ -136,9 +136,9 @@ class Policy:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of the policy file."""
-        score = storage.StoredScore(self.score.name, self.why, registry.stored_settings(self.score))
         fields = {name: getattr(self, name) for name in storage.StoredPolicy.__struct_fields__}
-        return storage.to_document(storage.StoredPolicy(**fields | {"score": score}))
+        fields["score"] = storage.StoredScore(self.score.name, self.why, registry.stored_settings(self.score))
+        return storage.to_document(storage.StoredPolicy(**fields))
 
     @classmethod
     def from_dict(cls, document: Any, where: str = "This") -> Policy:
@@ -149,8 +149,9 @@ class Policy:
                 f"{where} uses the score {stored.score.name!r}, which is not registered here. Install the "
                 "package that provides it, or import the module that registers it."
             )
-        score = registry.create(stored.score.name, stored.score.settings)
-        policy = cls(**msgspec.structs.asdict(stored) | {"score": score, "why": stored.score.why})
+        fields = msgspec.structs.asdict(stored)
+        fields["score"] = registry.create(stored.score.name, stored.score.settings)
+        policy = cls(**fields, why=stored.score.why)
         # A later release may write the same policy with more fields; it keeps the id it was saved under.
         vars(policy)["id"] = document["id"]
         return policy

@@ -15,7 +15,7 @@ def as_array(values: Any, what: str) -> np.ndarray:
         values = values.detach().cpu()
         return (values.float() if "bfloat16" in str(values.dtype) else values).numpy()
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float if values.dtype.kind == "f" else object).filled(np.nan)
+        return np.ma.filled(values.astype(float if values.dtype.kind == "f" else object), np.nan)
     try:
         if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
             return np.stack([as_array(part, what) for part in values])

@@ -176,7 +176,7 @@ def name_rows(codes: np.ndarray, classes: Sequence[ClassName] | None) -> np.ndar
         names = codes
     else:
         alike = len({type(name) for name in classes}) == 1
-        names = np.array(classes or [None], dtype=None if alike else object)[np.maximum(codes, 0)]
+        names = np.array(classes or [""], dtype=None if alike else object)[np.maximum(codes, 0)]
     missing = codes == NO_CLASS
     if missing.any():
         names = names.astype(object)

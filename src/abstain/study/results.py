@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -51,7 +52,7 @@ class Results:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         try:
-            table = pl.read_csv(path, schema_overrides=_SCHEMA)
+            table = pl.read_csv(Path(path), schema_overrides=_SCHEMA)
         except (OSError, pl.exceptions.PolarsError) as error:
             raise InputError(f"Cannot read {path} as the results of a study: {error}") from error
         if table.schema != _SCHEMA or (table["format"] != FORMAT_VERSION).any():

@@ -77,8 +77,8 @@ class DegreProtocol(Protocol):
             raise NotApplicable("needs an ensemble of at least two members")
         weights = bootstrap_weights(test, self.options.resamples)
         for size in sorted({min(size, most) for size in self.options.members}):
-            parts = [_first_members(data, size * passes, method) for data in (validation, test)]
-            for measure in self._measure(method, *parts, weights, case.seed):
+            tuning, tested = (_first_members(data, size * passes, method) for data in (validation, test))
+            for measure in self._measure(method, tuning, tested, weights, case.seed):
                 yield replace(measure, setting=size)
 
     def _measure(
