@@ -1,4 +1,4 @@
-"""Released names, arguments, flags and files keep working. Run this module to list new names."""
+"""Released names, flags, JSON keys and files keep working. Run this module to list new names."""
 
 import importlib
 import inspect
@@ -9,7 +9,8 @@ import typer
 
 import abstain
 from abstain.cli.app import build_app
-from tests.support import ROOT
+from abstain.policy.summary import policy_summary
+from tests.support import ROOT, simulated
 
 FIXTURES = ROOT / "tests" / "fixtures"
 SNAPSHOT = FIXTURES / "public-api.txt"
@@ -78,8 +79,30 @@ def command_names():
     )
 
 
+def json_keys():
+    data, new = simulated(300, classes=2), simulated(300, classes=2, seed=1)
+    policy = abstain.fit(data, max_risk=0.2, score="msp")
+    results = {
+        "fit": policy_summary(policy),
+        "compare": abstain.compare(data, ["gini"], resamples=100).to_dict(),
+        "audit": abstain.audit(policy, new).to_dict(),
+        "monitor": abstain.Monitor(policy).update(new).to_dict(),
+        "plan": abstain.plan(error_rate=0.05, max_risk=0.1, sizes=[200]).to_dict(),
+    }
+
+    def keys(path, value):
+        for item in value if isinstance(value, list) else ():
+            yield from keys(path, item)
+        for key, item in value.items() if isinstance(value, dict) else ():
+            yield f"{path}.{key}"
+            yield from keys(f"{path}.{key}", item)
+
+    for name, result in results.items():
+        yield from keys(f"json {name}", result)
+
+
 def everything():
-    return {*command_names(), *(line for module in MODULES for line in python_names(module))}
+    return {*command_names(), *json_keys(), *(line for module in MODULES for line in python_names(module))}
 
 
 def test_the_public_names_are_those_of_the_snapshot():
