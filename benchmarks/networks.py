@@ -94,10 +94,13 @@ def _run(source: Path, epochs: int) -> nn.Run:
 
 
 def epoch(folder: Path) -> bool:
-    images, labels = noise(5120)
-    np.savez(folder / "images.npz", images=images, labels=labels)
-    work = "An augmented epoch of the small network from an npz, set-up included"
-    return _beside_a_bare_epoch(work, _run(folder / "images.npz", 1), images, labels)
+    met = True
+    for rows in (5120, 25_600):
+        images, labels = noise(rows)
+        np.savez(source := folder / f"{rows}.npz", images=images, labels=labels)
+        work = f"An augmented epoch of the small network on {rows:,} images from an npz, set-up included"
+        met &= _beside_a_bare_epoch(work, _run(source, 1), images, labels)
+    return met
 
 
 def _save(folder: Path, images: np.ndarray, labels: np.ndarray) -> Path:

@@ -1,6 +1,8 @@
 """Puts the commands together, and turns errors and warnings into messages and exit statuses."""
 
+import gc
 import importlib
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -90,4 +92,11 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(int(run(sys.argv[1:])))
+    # Read by Polars on import. Left alone, it holds on to more memory the longer a stream runs.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
+    os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "4")
+    # Imports make many objects and little garbage. Searching them, now and at exit, is a fifth of start-up.
+    gc.set_threshold(100_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(int(status))

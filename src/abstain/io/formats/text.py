@@ -35,7 +35,14 @@ class Text:
         """Blocks that end at a line end: with `quoted`, one outside double quotes where possible."""
         held = b""
         for position, chunk in enumerate(self._utf8()):
-            held += chunk.removeprefix(codecs.BOM_UTF8) if position == 0 else chunk
+            chunk = chunk.removeprefix(codecs.BOM_UTF8) if position == 0 else chunk
+            end = chunk.rfind(b"\n") + 1
+            if end and not any(mark in part for mark in (b"\r", b'"') for part in (held, chunk)):
+                # Plain text is copied once, not twice.
+                block, held = b"".join((held, memoryview(chunk)[:end])), chunk[end:]
+                yield block
+                continue
+            held += chunk
             # A last \r may be half of a line end.
             last = len(held.rstrip(b"\r")) if held.endswith(b"\r") else len(held)
             if b"\r" in held:
