@@ -1,6 +1,7 @@
 """Decisions as CSV, Parquet, JSON Lines or xlsx, a batch at a time, whole or not at all."""
 
 import gzip
+import io
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -81,7 +82,7 @@ def _write_delimited(frames: Frames, path: Path) -> None:
             safe = pl.DataFrame(
                 [_defused(_as_text(column)).alias(title) for column, title in zip(frame, titles, strict=True)]
             )
-            _emit(file, path, partial(safe.write_csv, include_header=position == 0, separator=separator))
+            _emit(file, partial(safe.write_csv, include_header=position == 0, separator=separator))
 
 
 def _write_json_lines(frames: Frames, path: Path) -> None:
@@ -90,15 +91,14 @@ def _write_json_lines(frames: Frames, path: Path) -> None:
             plain = frame.with_columns(
                 _as_text(column) for column in frame if column.dtype in (pl.Binary, pl.Object)
             )
-            _emit(file, path, plain.write_ndjson)
+            _emit(file, plain.write_ndjson)
 
 
-def _emit(file: IO[bytes], path: Path, write: Callable[[Any], Any]) -> None:
-    """Polars writes straight to a file's descriptor, which would bypass the compression."""
-    if path.suffix.lower() == ".gz":
-        file.write(write(None).encode())
-    else:
-        write(file)
+def _emit(file: IO[bytes], write: Callable[[Any], Any]) -> None:
+    """Given a file, Polars writes to its descriptor: that bypasses compression, and can hide a full disk."""
+    text = io.BytesIO()
+    write(text)
+    file.write(text.getbuffer())
 
 
 def _write_parquet(frames: Frames, path: Path) -> None:

@@ -98,6 +98,8 @@ def _documents(content: bytes, name: str, first_line: int = 0) -> list[Any]:
         raise InputError(f"{name} is nested deeper than the limit of {MAX_NESTING}.") from None
     except json.JSONDecodeError as error:
         comma = text[: error.pos].rstrip().endswith(",") and text[error.pos : error.pos + 1] in ("]", "}")
+        # From Python 3.13 the error points at the comma, and names it.
+        comma = comma or "trailing comma" in error.msg
         raise InputError(
             f"{name} is not valid JSON at line {first_line + error.lineno:,}, column {error.colno:,}: "
             + ("remove the comma after the last item." if comma else f"{error.msg}. Is it cut short?")
