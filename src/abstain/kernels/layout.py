@@ -6,6 +6,9 @@ LANES = 16
 MANY_CLASSES = 80
 """From here on, lanes run along one row. Below it, each lane is another row."""
 
+TIE_ROUNDING = {"float32": 4e-6, "float64": 2e-13}
+"""How nearly, relatively, the other probabilities must sum to 1 - max p for that to stand in for them."""
+
 SCORES = (
     "max_logit",
     "logit_margin",

@@ -18,7 +18,7 @@ from abstain.kernels.lanes import (
     store,
     where,
 )
-from abstain.kernels.layout import BIT, LANES, MANY_CLASSES, OUTPUTS
+from abstain.kernels.layout import BIT, LANES, MANY_CLASSES, OUTPUTS, TIE_ROUNDING
 from abstain.kernels.sums import (
     EVERY_LANE,
     FIRST,
@@ -176,7 +176,7 @@ def _build_finish(probabilities: bool, rounding: float) -> Any:
 def compile_loop(dtype: str, probabilities: bool) -> Any:
     """The loop as a C function, for one type and kind of input."""
     summarise = build_summarise(probabilities)
-    finish = _build_finish(probabilities, rounding=4e-6 if dtype == "float32" else 2e-13)
+    finish = _build_finish(probabilities, rounding=TIE_ROUNDING[dtype])
 
     def loop(
         matrix: Any,

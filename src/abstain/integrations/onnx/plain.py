@@ -4,6 +4,7 @@ import math
 
 from abstain.integrations.onnx.graph import Tensor
 from abstain.integrations.onnx.rows import Rows
+from abstain.kernels.layout import TIE_ROUNDING
 from abstain.scores.renyi import Renyi
 from abstain.scores.softmax import SoftmaxScore
 
@@ -25,7 +26,7 @@ class _Odds:
         self._is_top = values.argmax().one_hot(rows.n_classes)
         of_probabilities = model.kind == "probabilities"
         if of_probabilities:
-            rounding = 4e-6 if model.narrow else 2e-13
+            rounding = TIE_ROUNDING["float32" if model.narrow else "float64"]
             claimed, others = 1 - top, self._without_top(values)
             slip = abs(others - claimed)
             if rows.n_classes == 2:
