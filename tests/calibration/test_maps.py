@@ -93,8 +93,8 @@ def test_bad_input(call, message):
 
 def test_tuning_rows_are_read_by_the_rule_of_the_rows_to_calibrate():
     rule = abstain.predictions.PredictionRule(weights=(1, 0, 0))
-    data, tune = simulated(50, members=3).with_rule(rule), simulated(300, members=3, seed=1)
-    given, ruled = (calibrate(data, tune=rows).calibrator for rows in (tune, tune.with_rule(rule)))
+    data, tune = simulated(50, members=3)._with_rule(rule), simulated(300, members=3, seed=1)
+    given, ruled = (calibrate(data, tune=rows).calibrator for rows in (tune, tune._with_rule(rule)))
     assert given == ruled
 
 

@@ -48,11 +48,11 @@ def policy(**goal):
 def in_units(seed, units, size, risk, first=0):
     """Each unit's rows are copies of one: as correlated as rows can be."""
     unit = np.repeat(np.arange(units), size)
-    return rows(seed, units, risk)[unit].replace(units=unit + first)
+    return rows(seed, units, risk)[unit]._replace(units=unit + first)
 
 
 def with_labels_on(data, mask):
-    return data.replace(labels=np.where(mask, data.labels, -1))
+    return data._replace(labels=np.where(mask, data.labels, -1))
 
 
 def kinds(status):

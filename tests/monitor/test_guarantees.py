@@ -50,7 +50,7 @@ def test_a_real_shift_is_seen_without_labels_and_claims_no_risk():
     clean, jpeg = (real_outputs(f"cifar10_{name}resnet_ensemble4_logits") for name in ("", "jpeg_"))
     watched = fitted(clean[:5000])
     assert not abstain.Monitor(watched).update(clean[5000:]).alarm
-    status = abstain.Monitor(watched).update(jpeg[5000:6000].replace(labels=None))
+    status = abstain.Monitor(watched).update(jpeg[5000:6000]._replace(labels=None))
     assert "scores" in kinds(status) <= {"scores", "classes"}
     assert "less sure" in status.describe()
     assert "does not show that more answers are wrong" in status.describe()
@@ -104,9 +104,9 @@ def test_missed_cases_stay_valid_when_only_accepted_rows_have_labels():
 def test_units_keep_correlated_rows_from_alarming_and_ignoring_them_does_not():
     per_unit = fitted(fitting_rows(units=np.arange(3000)))
     assert count(alarms(lambda seed: in_units(seed, 400, 20, 0.02), 40, per_unit)) <= most_broken(40, 0.05)
-    pooled = alarms(lambda seed: in_units(seed, 400, 20, 0.02).replace(units=None)[::-1], 20, per_unit)
+    pooled = alarms(lambda seed: in_units(seed, 400, 20, 0.02)._replace(units=None)[::-1], 20, per_unit)
     shuffled = alarms(
-        lambda seed: in_units(seed, 400, 20, 0.02).replace(units=None)[
+        lambda seed: in_units(seed, 400, 20, 0.02)._replace(units=None)[
             np.random.default_rng(0).permutation(8000)
         ],
         20,
@@ -142,7 +142,7 @@ def test_errors_that_are_reported_sooner_raise_no_alarm_through_a_sample():
     found = []
     for seed in range(25):
         data, monitor = rows(seed, 3000), abstain.Monitor(policy(), seed=seed)
-        sample = monitor.update(data.replace(labels=None), sample=1000).sample
+        sample = monitor.update(data._replace(labels=None), sample=1000).sample
         ids, labels, wrong = np.array(sample.ids), data.labels[sample.rows], data.errors[sample.rows]
         early = monitor.add_labels(ids[wrong], labels[wrong])
         assert early.labelled_accepted <= 2

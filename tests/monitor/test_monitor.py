@@ -109,12 +109,12 @@ def test_a_batch_counts_once_within_the_window(monkeypatch):
 def test_the_same_rows_again_with_labels_add_only_the_labels(units):
     watched = policy() if units is None else fitted(fitting_rows(units=np.arange(3000)))
     monitor, data = Monitor(watched), rows(0, 500, units=units)
-    monitor.update(data.replace(labels=None), fingerprint=True)
+    monitor.update(data._replace(labels=None), fingerprint=True)
     with pytest.warns(AbstainWarning, match="labels are new"):
         status = monitor.update([data[:200:-1], data[200::-1]], fingerprint=True)
     expected = (500, watched.apply(data).accepted.sum())
     assert (status.rows, status.labelled_accepted) == expected
-    corrected = data.replace(labels=np.where(np.arange(500) < 3, 1 - data.predicted, data.labels))
+    corrected = data._replace(labels=np.where(np.arange(500) < 3, 1 - data.predicted, data.labels))
     with pytest.warns(AbstainWarning, match="labels count once"):
         status = monitor.update(corrected, fingerprint=True)
     assert (status.rows, status.labelled_accepted) == expected
@@ -129,8 +129,13 @@ def test_wholly_other_labels_for_the_same_rows_are_not_lost():
 
 def test_batches_that_only_look_alike_both_count():
     monitor, data = Monitor(policy()), rows(0, 10)
-    constant = data.replace(stated_confidence=np.full(10, 0.9))
-    batches = [constant, constant.replace(labels=1 - constant.labels), data, data.replace(ids=np.arange(10))]
+    constant = data._replace(stated_confidence=np.full(10, 0.9))
+    batches = [
+        constant,
+        constant._replace(labels=1 - constant.labels),
+        data,
+        data._replace(ids=np.arange(10)),
+    ]
     assert [monitor.update(batch, fingerprint=True).rows for batch in batches] == [10, 20, 30, 40]
 
 

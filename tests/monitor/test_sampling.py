@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("error::abstain.AbstainWarning")
 
 def sampled(data, size, watched=None, **options):
     monitor = Monitor(watched or policy())
-    return monitor, monitor.update(data.replace(labels=None), sample=size, **options).sample
+    return monitor, monitor.update(data._replace(labels=None), sample=size, **options).sample
 
 
 def test_the_sample_is_seeded_and_uniform_over_the_accepted_rows_of_all_parts():
@@ -81,7 +81,7 @@ def test_an_id_is_never_used_twice_nor_written_as_a_formula():
 
 def test_a_batch_gives_one_sample_and_its_labels_come_only_that_way():
     data, monitor = rows(0, 200), Monitor(policy())
-    bare = data.replace(labels=None)
+    bare = data._replace(labels=None)
     monitor.update(bare, batch_id=1)
     with pytest.warns(AbstainWarning, match="fed before"):
         first, second = (monitor.update(bare, batch_id=1, sample=20).sample for _ in range(2))

@@ -85,7 +85,7 @@ def test_the_labels_it_asks_for_would_decide(wrong, decided):
 
 
 def test_nothing_accepted_and_few_rows_decide_nothing():
-    result = audit(policy(), rows(0, 50).replace(stated_confidence=np.zeros(50)))
+    result = audit(policy(), rows(0, 50)._replace(stated_confidence=np.zeros(50)))
     assert (result.verdict, result.to_dict()["risk"], result.coverage) == ("too_few_to_tell", None, 0)
     assert "No accepted predictions could be tested" in result.describe()
     assert audit(policy(), rows(0, 20, 0.0)).verdict == "too_few_to_tell"
@@ -101,7 +101,7 @@ def test_an_uncertified_policy_is_described_or_judged_by_a_named_limit():
 def test_units_keep_the_verdict_honest_and_ignoring_them_does_not():
     per_unit = fitted(fitting_rows(units=np.arange(3000)))
     honest = verdicts(per_unit, lambda seed: in_units(seed, 300, 20, 0.02), 60)
-    pooled = verdicts(per_unit, lambda seed: in_units(seed, 300, 20, 0.02).replace(units=None), 60)
+    pooled = verdicts(per_unit, lambda seed: in_units(seed, 300, 20, 0.02)._replace(units=None), 60)
     assert honest["broken"] <= most_broken(60, 0.05) < pooled["broken"]
     plain = audit(per_unit, in_units(0, 300, 20, 0.02)).to_dict()
     assert (plain["rows"], plain["tested_rows"], plain["per_unit"]) == (6000, 300, True)
@@ -138,7 +138,7 @@ def test_unlabelled_rows_are_counted_and_nan_is_refused_by_row():
     data = rows(0, 100)
     with pytest.raises(InputError, match=r"row 8 \(index 7\)"):
         audit(
-            policy(), data.replace(stated_confidence=np.where(np.arange(100) == 7, np.nan, data.confidence))
+            policy(), data._replace(stated_confidence=np.where(np.arange(100) == 7, np.nan, data.confidence))
         )
     with pytest.raises(InputError, match="needs the true labels"):
         audit(policy(), rows(0, 100, labelled=False))

@@ -19,11 +19,11 @@ def full_rows(seed, units=None):
     """An ensemble with every input that auto may read; the column and the features both give errors away."""
     data, rng = with_a_bad_class(4000, seed, members=2, units=units), np.random.default_rng([seed, 3])
     hint, *features = 2.0 * data.errors + rng.normal(size=(3, 4000))
-    return data.replace(scores={"hint": hint}, features=np.column_stack(features))
+    return data._replace(scores={"hint": hint}, features=np.column_stack(features))
 
 
 def spliced(first, second, from_first):
-    return first.replace(
+    return first._replace(
         outputs=np.where(from_first[:, None], first.outputs, second.outputs),
         labels=np.where(from_first, first.labels, second.labels),
         features=np.where(from_first[:, None], first.features, second.features),
@@ -38,7 +38,7 @@ def test_replacing_the_certifying_rows_leaves_the_fitted_score_identical(score, 
         return abstain.fit(rows, max_risk=0.1, score=score, seed=3)
 
     data, other = full_rows(0, units), full_rows(1, units)
-    other = other.replace(outputs=3 * other.outputs, features=other.features + 5)
+    other = other._replace(outputs=3 * other.outputs, features=other.features + 5)
     policy = fitted(data)
     assert policy.score.columns == ("hint",)
     assert policy.score.feature_weights is not None
@@ -130,9 +130,9 @@ def test_rows_are_dealt_while_errors_are_scarce_or_the_gate_gains_and_stay_spent
         return choose_score(deck, RiskGoal(0.05), None, 0)[0].name, deck.spent
 
     data = simulated(5000, 2)
-    assert spent(data.replace(labels=data.predicted)) == ("msp", 1250)
+    assert spent(data._replace(labels=data.predicted)) == ("msp", 1250)
     assert spent(simulated(5000, 2, sharpness=0)) == ("msp", 500)
-    assert spent(data.replace(labels=np.where(np.arange(5000) % 2, data.labels, 1))) == ("gate", 1250)
+    assert spent(data._replace(labels=np.where(np.arange(5000) % 2, data.labels, 1))) == ("gate", 1250)
 
 
 def test_thresholds_by_class_get_a_gate_only_if_it_has_more_than_offsets():
@@ -151,13 +151,13 @@ def test_extra_inputs_are_taken_only_when_they_pay_and_that_is_said():
     data, rng = full_rows(0), np.random.default_rng(5)
     idle = {"noise": rng.normal(size=4000), "copy": abstain.score(data), "gaps": np.full(4000, np.nan)}
     policy = abstain.fit(
-        data.replace(scores=idle | data.scores, features=rng.normal(size=(4000, 9))), coverage=0.8
+        data._replace(scores=idle | data.scores, features=rng.normal(size=(4000, 9))), coverage=0.8
     )
     assert policy.score.columns == ("hint",)
     assert "the score column 'hint', which new rows must therefore have" in policy.why
-    assert policy.apply(data.replace(features=None)).accepted.mean() == pytest.approx(0.8, abs=0.02)
+    assert policy.apply(data._replace(features=None)).accepted.mean() == pytest.approx(0.8, abs=0.02)
     with pytest.raises(InputError, match="hint"):
-        policy.apply(data.replace(scores={}))
+        policy.apply(data._replace(scores={}))
 
 
 def test_a_black_box_gets_offsets_and_may_later_predict_a_new_class():

@@ -30,7 +30,7 @@ class Memoriser(Score):
 @pytest.fixture(scope="module")
 def ensemble():
     data = simulated(300, members=3, classes=3)
-    data = data.replace(scores={"own": data.errors + np.linspace(0, 1.5, 300)})
+    data = data._replace(scores={"own": data.errors + np.linspace(0, 1.5, 300)})
     return data, abstain.compare(data, folds=2, resamples=200)
 
 
@@ -76,9 +76,9 @@ def test_the_json_and_the_text(ensemble):
 
 def test_a_learned_score_never_sees_the_rows_or_the_units_that_judge_it():
     units = np.arange(200).repeat(4)
-    data = simulated(200)[units].replace(features=units[:, None])
+    data = simulated(200)[units]._replace(features=units[:, None])
     assert abstain.compare(data, Memoriser())["memoriser"].auroc > 0.95
-    blind = abstain.compare(data.replace(units=units), Memoriser())
+    blind = abstain.compare(data._replace(units=units), Memoriser())
     assert blind.units == 200
     assert blind["memoriser"].auroc == pytest.approx(0.5, abs=0.02)
 
@@ -121,7 +121,7 @@ def test_four_saturated_rows():
 @pytest.mark.parametrize(("rows", "wrong"), [(1, False), (80, False), (80, True)])
 def test_no_errors_or_nothing_else(rows, wrong):
     data = simulated(rows)
-    comparison = abstain.compare(data.replace(labels=(data.predicted + wrong) % 5), ["gini", "beta"])
+    comparison = abstain.compare(data._replace(labels=(data.predicted + wrong) % 5), ["gini", "beta"])
     line = comparison.to_dict()["scores"][0]
     assert (line["name"], line["auroc"], line["aurc_interval"]) == ("msp", None, None)
     assert line["aurc"] == pytest.approx(float(wrong))

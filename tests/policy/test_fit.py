@@ -286,7 +286,7 @@ def test_a_refusal_blames_the_floor_and_quotes_the_true_least_number_of_rows():
 def test_coverage_with_uneven_units_gives_both_figures():
     data = simulated()
     units = np.where(data.confidence > 0.9, np.arange(2000) % 20, 20 + np.arange(2000))
-    text = abstain.fit(data.replace(units=units), coverage=0.8, score="msp").describe()
+    text = abstain.fit(data._replace(units=units), coverage=0.8, score="msp").describe()
     assert text.startswith("Counting every unit equally")
     assert "It accepts 80.0% of those" in text
 

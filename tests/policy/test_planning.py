@@ -51,7 +51,7 @@ def test_it_foretells_fits_on_real_outputs():
 def test_tied_scores_are_accepted_whole_or_not_at_all():
     def coarse(seed, count):
         data = rows(seed, count, 0.005, unsure_risk=0.5)
-        return data.replace(stated_confidence=np.where(data.confidence > 0.5, 0.9, 0.6))
+        return data._replace(stated_confidence=np.where(data.confidence > 0.5, 0.9, 0.6))
 
     result = plan(coarse(10**6, 20_000), max_risk=0.05, sizes=2000)
     assert real_fits(lambda seed: coarse(seed, 2000), 0.05, 10).mean() == pytest.approx(0.5, abs=0.02)

@@ -134,7 +134,7 @@ def test_a_black_box_may_bring_classes_that_the_fit_never_saw():
     names = np.array(BIRDS)
     data = Predictions(predicted=names[data.predicted], confidence=data.confidence, labels=names[LABELS])
     new = Predictions(predicted=["wren", "owl"], confidence=[0.999, 0.999], labels=["wren", "emu"])
-    rows, decisions = abstain.fit(data, max_risk=0.05).assess(new)
+    rows, decisions = abstain.fit(data, max_risk=0.05)._assess(new)
     assert decisions.prediction.tolist() == ["wren", "owl"]
     assert decisions.accepted.all()
     assert rows.errors.tolist() == [False, True]

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::abstain.AbstainWarning")
 
 
 def reported(data=None, **goal):
-    data = simulated(1500, 3).replace(classes=("a", "b", "c")) if data is None else data
+    data = simulated(1500, 3)._replace(classes=("a", "b", "c")) if data is None else data
     policy = abstain.fit(data, score="msp", **goal)
     return policy, fit_report(policy, data)
 
@@ -46,8 +46,8 @@ def test_a_certified_policy(read_page):
     )
     assert "at 90% confidence certified" in text
     assert f"about {round(1000 * data.errors.mean())} are wrong with no rule" in text
-    assert policy.certificate.guarantee(None, False) in text
-    assert policy.certificate.assumption(False) in text
+    assert policy.certificate._guarantee(None, False) in text
+    assert policy.certificate._assumption(False) in text
     assert "may fare worse than the overall limit" in text
     assert "uncertified" not in text.lower()
     assert policy_summary(policy).items() <= report.summary.items()
@@ -86,7 +86,7 @@ def test_limits_by_class_count_the_loosest_and_name_what_is_left_out(read_page):
 
 
 def test_a_limit_on_missed_cases_certifies_no_overall_count(read_page):
-    data = simulated(1500, 2).replace(classes=("well", "ill"))
+    data = simulated(1500, 2)._replace(classes=("well", "ill"))
     _, report = reported(data, max_missed={"ill": 0.0255})
     without_rule = round(1000 * data.errors[data.labels == 1].mean())
     text = read_page(report)
@@ -143,9 +143,9 @@ def test_rows_that_partly_repeat_the_fitting_rows_are_not_all_called_so(read_pag
 
 
 def test_an_audit_of_some_labels_does_not_speak_of_all_cases(read_page):
-    policy, fresh = reported(max_risk=0.08)[0], simulated(1500, 3, seed=1).replace(classes=("a", "b", "c"))
+    policy, fresh = reported(max_risk=0.08)[0], simulated(1500, 3, seed=1)._replace(classes=("a", "b", "c"))
     accepted = policy.apply(fresh).accepted
-    fresh = fresh.replace(labels=np.where(accepted, fresh.labels, -1))
+    fresh = fresh._replace(labels=np.where(accepted, fresh.labels, -1))
     text = read_page(audit_report(abstain.audit(policy, fresh), fresh))
     assert "Of 1,000 labelled cases about 1,000 are handled automatically" in text
     assert f"They leave out {(~accepted).sum()} rows with no label" in text

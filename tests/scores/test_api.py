@@ -14,7 +14,7 @@ from tests.support import simulated, simulated_arrays
 def test_tuning_rows_are_matched_by_class_name():
     logits, labels = simulated_arrays(600, classes=3, seed=1)
     names = np.array(["crow", "jay", "wren"])
-    data = simulated(50, classes=3).replace(classes=tuple(names.tolist()))
+    data = simulated(50, classes=3)._replace(classes=tuple(names.tolist()))
     straight, moved = (
         abstain.score(
             data,

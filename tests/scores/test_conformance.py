@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import abstain
+from abstain.predictions.outputs import to_log_scale
 from abstain.scores import Score, registered, registry
 from abstain.scores.column import Column
 from abstain.scores.conformance import check_score
@@ -55,10 +56,12 @@ FAULTS = {
     "ties": lambda data: msp(data) * (1 + 1e-15 * (np.arange(len(data)) == 100)),
     "no_labels": lambda data: msp(data) + (0 if data.labels is None else data.errors),
     "invalid_rows": lambda data: np.nan_to_num(msp(data)),
-    "logit_level": lambda data: -data.pooled.log_scale.max(axis=1),
+    "logit_level": lambda data: -to_log_scale(data.pooled.outputs, data.pooled.kind).max(axis=1),
     "saturated_order": lambda data: 1 - data.pooled.probabilities.max(axis=1),
     "saturation": lambda data: np.where(msp(data) < 1e-100, np.nan, msp(data)),
-    "impossible_classes": lambda data: msp(data) + 0 * data.pooled.log_scale.min(axis=1),
+    "impossible_classes": lambda data: (
+        msp(data) + 0 * to_log_scale(data.pooled.outputs, data.pooled.kind).min(axis=1)
+    ),
     "two_classes": lambda data: np.sort(data.pooled.probabilities)[:, -3],
     "inputs_kept": overwriting,
 }

@@ -28,7 +28,7 @@ def test_disagreement_follows_weights_and_the_stated_prediction(combine):
     logits, labels = simulated_arrays(300, members=4)
     p, weights = softmax(logits[:3], axis=2), [1, 2, 5]
     logits[3] = np.nan
-    data = abstain.Predictions(logits=logits, predicted=labels).with_rule(
+    data = abstain.Predictions(logits=logits, predicted=labels)._with_rule(
         PredictionRule(combine, (*weights, 0))
     )
     own = p[:, np.arange(300), labels]
@@ -56,10 +56,10 @@ def test_the_scaled_baseline_predicts_by_the_mean_logits():
 @pytest.mark.parametrize("name", ["temperature_scaled", "reweighting"])
 def test_a_stated_column_never_stands_in_for_the_new_prediction(name):
     data = simulated(400, members=3)
-    stating = data.replace(stated=data.predicted)
+    stating = data._replace(stated=data.predicted)
     fitted = create(name).fit(stating)
     assert np.array_equal(fitted.prepare(stating).predicted, fitted.prepare(data).predicted)
-    assert "state others" in create(name).why_not(data.replace(stated=data.labels))
+    assert "state others" in create(name).why_not(data._replace(stated=data.labels))
 
 
 def test_members_that_rule_out_each_others_class_still_give_a_prediction():
@@ -95,7 +95,7 @@ def test_degre_keeps_msp_under_ten_errors():
 def test_the_search_takes_the_lambda_whose_gate_does_best_on_other_rows(monkeypatch):
     data = simulated(900, members=3)
     good = degre.Degre(brier_weight=0.5).fit(data).network
-    bad = degre.Degre(brier_weight=0.5).fit(data.replace(labels=data.labels[::-1])).network
+    bad = degre.Degre(brier_weight=0.5).fit(data._replace(labels=data.labels[::-1])).network
     monkeypatch.setattr(degre, "train_gate", lambda inputs, errors, weight, *_: good if weight == 2 else bad)
     assert degre.Degre().fit(data).brier_weight == 2
 

@@ -22,7 +22,7 @@ def with_features(rows=600, seed=0):
     data = simulated(rows, seed=seed, sharpness=2)
     features = np.random.default_rng(seed).normal(size=(rows, 4)) + np.array([5, 0, 0, 0])
     features[:, -1] += 3 * data.errors
-    return data.replace(features=features)
+    return data._replace(features=features)
 
 
 def plain_mahalanobis(train, labels, query):
@@ -44,7 +44,7 @@ def test_mahalanobis_matches_scipy_with_a_class_missing(space):
 def test_mahalanobis_is_invariant_to_an_affine_map():
     tune, data = with_features(), with_features(seed=1)
     matrix = np.random.default_rng(2).normal(size=(4, 4))
-    moved_tune, moved = (rows.replace(features=rows.features @ matrix + 1e5) for rows in (tune, data))
+    moved_tune, moved = (rows._replace(features=rows.features @ matrix + 1e5) for rows in (tune, data))
     expected = abstain.score(data, "mahalanobis", tune=tune)
     assert abstain.score(moved, "mahalanobis", tune=moved_tune) == pytest.approx(expected, rel=1e-6)
 
@@ -53,7 +53,7 @@ def test_mahalanobis_is_invariant_to_an_affine_map():
 def test_the_units_of_the_features_do_not_matter(name):
     def in_units(rows, units):
         columns = rows.features[:, :3].astype(np.float64) * units
-        return rows.replace(features=np.column_stack([columns, np.full(len(rows), 0.1), 2 * columns[:, 0]]))
+        return rows._replace(features=np.column_stack([columns, np.full(len(rows), 0.1), 2 * columns[:, 0]]))
 
     data, tune = with_features(50), with_features(600)
     plain, mixed = (
@@ -131,7 +131,7 @@ def test_sirc_worked_value():
 
 def test_sirc_on_features_of_one_norm_ranks_as_msp():
     data = simulated(300)
-    data = data.replace(features=data.probabilities.astype(np.float32))
+    data = data._replace(features=data.probabilities.astype(np.float32))
     shift = abstain.score(data, "sirc", tune=data) - np.log(abstain.score(data, "msp"))
     assert np.ptp(shift) < 1e-4
 
@@ -168,7 +168,7 @@ def test_bad_features(name):
     data = with_features(200)
     fitted = create(name).fit(data)
     with pytest.raises(abstain.InputError, match="fitted on 4 features, but these rows have 3"):
-        abstain.score(data.replace(features=data.features[:, :3]), fitted)
+        abstain.score(data._replace(features=data.features[:, :3]), fitted)
     data.features[[7, 9], 1] = np.nan, np.inf
     assert np.flatnonzero(np.isnan(abstain.score(data, fitted))).tolist() == [7, 9]
     with pytest.raises(abstain.InputError, match=r"row 8 .* among its features"):

@@ -112,7 +112,7 @@ def test_offsets_for_many_classes():
 def test_it_is_calibrated_and_costs_little_where_msp_is_best_whatever_the_scale(stretch):
     tune, test = simulated(4000), simulated(20_000, seed=1)
     best = metrics.aurc(abstain.score(test), test.errors)
-    tune, test = (rows.replace(outputs=stretch * rows.outputs) for rows in (tune, test))
+    tune, test = (rows._replace(outputs=stretch * rows.outputs) for rows in (tune, test))
     values = abstain.score(test, "gate", tune=tune)
     assert metrics.ece(1 - values, ~test.errors) < 0.02
     assert metrics.aurc(values, test.errors) < 1.05 * best

@@ -43,5 +43,5 @@ def matched_tuning_rows(data: Predictions, tune: Predictions) -> Predictions:
     if None not in (data.model_id, tune.model_id) and data.model_id != tune.model_id:
         raise InputError(f"tune must come from the same model, {data.model_id!r}, not {tune.model_id!r}.")
     if named and ours != theirs:
-        tune = tune.with_class_order([theirs.index(name) for name in ours])
-    return tune.with_rule(data.rule)
+        tune = tune._with_class_order([theirs.index(name) for name in ours])
+    return tune._with_rule(data.rule)

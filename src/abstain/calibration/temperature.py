@@ -78,7 +78,7 @@ def doubt_at(data: Predictions, temperature: float) -> np.ndarray:
         ["msp"],
         probabilities=pooled.kind == "probabilities",
         temperature=temperature,
-        predicted=data.predicted if data.overrides_argmax else None,
+        predicted=data.predicted if data._overrides_argmax else None,
     )["msp"]
 
 
@@ -147,12 +147,12 @@ class _LogLoss:
 
 def _for_likelihood(data: Predictions) -> TemperatureFit:
     pooled = data.pooled
-    assert data.top_class is not None
+    assert data._top_class is not None
     log_loss = _LogLoss(pooled)
     before, slope, _ = log_loss(1.0)
     if slope == 0:
         return TemperatureFit(1.0, "likelihood", before, before)
-    if not (log_loss.true_logit < log_loss.logit_of(data.top_class))[log_loss.possible].any():
+    if not (log_loss.true_logit < log_loss.logit_of(data._top_class))[log_loss.possible].any():
         b, after = 1 / LOWEST, log_loss(1 / LOWEST)[0]
     else:
         stride = len(data) // _WARM_START_ROWS

@@ -62,7 +62,7 @@ def compare(
     )
     summary = comparison.to_dict()
     if reporting:
-        data = data.decided_by(combine, member_weights, decision_threshold)
+        data = data._decided_by(combine, member_weights, decision_threshold)
         summary = reporting.write(abstain.report.comparison_report(comparison, data, **reporting.options))
     if as_json:
         print_json(summary)

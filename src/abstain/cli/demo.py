@@ -41,7 +41,7 @@ def demo(
             f"Cannot make the folder {folder}: {error.strerror}. Name another with -o."
         ) from error
     data = abstain.read(OUTPUTS)
-    data = data.replace(ids=np.char.mod("image-%05d", np.arange(len(data))))
+    data = data._replace(ids=np.char.mod("image-%05d", np.arange(len(data))))
     validation, new = data[: len(data) // 2], data[len(data) // 2 :]
     # The table below shows what the warnings about uneven classes would say.
     with warnings.catch_warnings(action="ignore", category=AbstainWarning):

@@ -132,7 +132,7 @@ def fit(
     except NotCertifiable as refusal:
         summary = refusal_summary(refusal)
         if reporting:
-            data = data.decided_by(combine, arguments["weights"], decision_threshold)
+            data = data._decided_by(combine, arguments["weights"], decision_threshold)
             drawn = resolve(score, data, **settings)
             page = abstain.report.refusal_report(refusal, data, score=drawn, seed=seed, **reporting.options)
             summary = reporting.write(page)

@@ -243,10 +243,10 @@ def _report(result: "Predictions", output: Path, json: bool) -> None:
     if result.invalid.any():
         warn(
             f"The model gave NaN on {count(int(result.invalid.sum()), 'row')}, first "
-            f"{result.describe_row(int(result.invalid.argmax()))}."
+            f"{result._describe_row(int(result.invalid.argmax()))}."
         )
     if json:
-        sizes = {"rows": len(result), "classes": result.class_values, "members": result.n_members}
+        sizes = {"rows": len(result), "classes": result._class_values, "members": result.n_members}
         print_json(sizes | {"accuracy": accuracy, "scores": list(result.scores), "model_id": result.model_id})
         return
     parts = [count(len(result), "row"), count(result.n_classes, "class", "classes")]

@@ -56,7 +56,7 @@ class Certificate(Struct, frozen=True):
         """The certified limit on the risk over all accepted rows: per class or group, the loosest one."""
         return max((promise.limit for promise in self.promises if promise.kind == "risk"), default=None)
 
-    def guarantee(self, by: By | None, per_unit: bool) -> str:
+    def _guarantee(self, by: By | None, per_unit: bool) -> str:
         """The promises in plain words, or a plain statement that there are none."""
         if self.confidence_level is None or not self.promises:
             return f"UNCERTIFIED: this rule guarantees no error rate. It aims at {self.aim}."
@@ -77,7 +77,7 @@ class Certificate(Struct, frozen=True):
             )
         return text
 
-    def assumption(self, per_unit: bool) -> str:
+    def _assumption(self, per_unit: bool) -> str:
         """What must stay true."""
         drawn = "units" if per_unit else "cases"
         text = (

@@ -63,7 +63,7 @@ def _outputs(assembler: Assembler, data: Predictions) -> str:
     changes = [", in percent"] * assembler.percent + [", each row divided by its sum"] * assembler.normalize
     classes = count(data.n_classes, "class", "classes")
     if data.one_column and assembler.table.declared.saved is None:
-        classes = f"class {listing(data.class_values[1:])} against {listing(data.class_values[:1])}"
+        classes = f"class {listing(data._class_values[1:])} against {listing(data._class_values[:1])}"
     elif data.classes is not None:
         classes += f" ({listing(data.classes, 4)})"
     members = f"{data.n_members:,} members and " if data.n_members > 1 else ""
@@ -110,7 +110,7 @@ def _unused(assembler: Assembler) -> list[str]:
 def voice_doubts(assembler: Assembler, data: Predictions, ids: pl.Series | None) -> None:
     """Accuracy that is perfect, or no better than chance, is how a misread file shows."""
     if ids is not None and ids.n_unique() < len(ids):
-        warn_of_repeated_ids(data.replace(ids=id_array(ids)))
+        warn_of_repeated_ids(data._replace(ids=id_array(ids)))
     if data.labels is None or (judged := data.labelled & ~data.invalid).sum() < _ROWS_TO_DOUBT:
         return
     labels, predicted = data.labels[judged], data.predicted[judged]

@@ -44,7 +44,7 @@ class Batch:
     total: int | None = None
 
     def with_ids(self) -> Predictions:
-        return self.data if self.ids is None else self.data.replace(ids=id_array(self.ids))
+        return self.data if self.ids is None else self.data._replace(ids=id_array(self.ids))
 
     def beside(self, decisions: pl.DataFrame) -> pl.DataFrame:
         """Decisions under this batch's ids, then the kept columns. A name in use gets the prefix input_."""
@@ -210,7 +210,7 @@ class _Reader:
                 f"The features file has {len(self.features):,} rows, and {self.table.name} has another "
                 "number."
             )
-        return data.replace(features=self.features[first_row : first_row + len(data)])
+        return data._replace(features=self.features[first_row : first_row + len(data)])
 
     def _recipe(self) -> Recipe:
         layout, assembler, table = self.layout, self.assembler, self.table

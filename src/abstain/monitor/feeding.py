@@ -53,7 +53,7 @@ class Feed:
         self._drawn: list[tuple[float, int, Pending]] = []
 
     def add(self, part: Predictions) -> None:
-        data, decisions = self._design.policy.assess(part)
+        data, decisions = self._design.policy._assess(part)
         if not len(data):
             return
         if not self._rows:

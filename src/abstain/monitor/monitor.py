@@ -91,7 +91,7 @@ class Monitor:
         fed = feed.finish(None if batch_id is None else identity.key_of(f"id {batch_id}"))
         self._state = fed.state
         return MonitorStatus(
-            self._design, fed.state, repeated=fed.repeated, sample=sampling.Sample.of(fed.drawn)
+            self._design, fed.state, repeated=fed.repeated, sample=sampling.sample_of(fed.drawn)
         )
 
     def add_labels(self, ids: Any = (), labels: Any = (), *, give_up: bool = False) -> MonitorStatus:

@@ -36,12 +36,12 @@ class Sample:
     ids: tuple[str, ...]
     rows: np.ndarray
 
-    @classmethod
-    def of(cls, rows: list[Pending]) -> "Sample":
-        return cls(tuple(row.id for row in rows), np.array([row.row for row in rows], dtype=np.intp))
-
     def __len__(self) -> int:
         return len(self.ids)
+
+
+def sample_of(rows: list[Pending]) -> Sample:
+    return Sample(tuple(row.id for row in rows), np.array([row.row for row in rows], dtype=np.intp))
 
 
 def enqueued(state: State, drawn: list[Pending], batch: str | None) -> tuple[State, list[Pending]]:

@@ -8,7 +8,7 @@ from typing import Any
 from abstain import wording
 from abstain.monitor.design import Design
 from abstain.monitor.promise_watch import PromiseTest
-from abstain.monitor.sampling import Sample
+from abstain.monitor.sampling import Sample, sample_of
 from abstain.monitor.sequential import Track
 from abstain.monitor.shift_watch import ShiftTest
 from abstain.monitor.state import State
@@ -48,7 +48,7 @@ class MonitorStatus:
     ) -> None:
         self._design, self._state = design, state
         self.repeated = repeated
-        self.sample = Sample.of([]) if sample is None else sample
+        self.sample = sample_of([]) if sample is None else sample
 
     @property
     def policy(self) -> Policy:

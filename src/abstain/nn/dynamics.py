@@ -57,4 +57,4 @@ class Dynamics:
             "inconsistency": 1 - consistency,
         }
         made = {name: {"made_by": "training dynamics"} for name in scores}
-        return data.replace(scores=data.scores | scores, provenance=data.provenance | made)
+        return data._replace(scores=data.scores | scores, provenance=data.provenance | made)

@@ -76,7 +76,7 @@ def infer(
         work.require_variation(members)
     modules = members_of(model)
     data = columns.predictions(kind, own_classes(modules[0]) if classes is None else classes)
-    return data.replace(
+    return data._replace(
         model_id=str(model_id or weights_id(modules)), provenance=work.provenance(data.scores)
     )
 
@@ -244,7 +244,7 @@ class _Columns:
 def named_predictions(given: dict[str, Any], classes: Any) -> Predictions:
     if classes is not None and _are_columns(given.get("labels"), classes):
         data = Predictions(**given)
-        return data.replace(classes=declared_classes(classes, data.n_classes))
+        return data._replace(classes=declared_classes(classes, data.n_classes))
     return Predictions(**given, classes=classes)
 
 

@@ -157,8 +157,8 @@ class Model:
                     "matched. Name the model's with classes= (--classes), or leave the labels out "
                     "(--no-labels)."
                 )
-            data = data.replace(classes=rows.classes)
-        return data.replace(ids=rows.unique_ids, units=rows.units, groups=rows.groups)
+            data = data._replace(classes=rows.classes)
+        return data._replace(ids=rows.unique_ids, units=rows.units, groups=rows.groups)
 
     def infer_batches(self, loader: Any, *, features: bool | str = False, **options: Any) -> Predictions:
         """The same, on batches that are already prepared."""
@@ -166,7 +166,7 @@ class Model:
         options = {"classes": self.classes, "model_id": self.model_id} | options
         data = infer(self.members, loader, features=features or dynamics is not None, **options)
         data = data if dynamics is None else dynamics.added_to(data)
-        return data if features else data.replace(features=None)
+        return data if features else data._replace(features=None)
 
 
 def require_form(rows: Dataset, form: Form) -> None:

@@ -94,7 +94,7 @@ class SelectiveModel:
         columns = {
             name: as_column(values, name, len(data)) for name, values in given.items() if values is not None
         }
-        return self.policy.apply(data.replace(**columns))
+        return self.policy.apply(data._replace(**columns))
 
     def _predictions(self, batch: Any) -> Predictions:
         if not isinstance(self.model, Model):

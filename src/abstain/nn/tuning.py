@@ -76,7 +76,7 @@ def tune_perturbation(
     errors, table = data[data.labelled].errors, np.concatenate(scores, axis=1)
     if (broken := np.isnan(table).any(axis=0) & data.labelled).any():
         raise InputError(
-            f"The model gave NaN on {data.describe_row(int(broken.argmax()))} of the tuning rows."
+            f"The model gave NaN on {data._describe_row(int(broken.argmax()))} of the tuning rows."
         )
     if errors.sum() < _FEW_ERRORS:
         warn(

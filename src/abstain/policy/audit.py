@@ -253,7 +253,7 @@ def audit(
         raise InputError(f"confidence_level must be at least 0.5, not {confidence_level:g}.")
     promises = promises_to_test(policy, max_risk)
     require_valid(data)
-    assessed, decisions = policy.assess(data)
+    assessed, decisions = policy._assess(data)
     invalid = decisions.reason_codes == Reason.INVALID
     refuse_rows(assessed, invalid, f"has NaN for the score {policy.score.label!r}")
     labelled, accepted = require_labelled(assessed), decisions.accepted[assessed.labelled]

@@ -58,7 +58,7 @@ class Mixing:
         )
         position = np.zeros(len(outside), dtype=np.intp)
         position[used] = np.arange(len(used))
-        return cls(outside[used].replace(labels=None), {mix: position[rows] for mix, rows in draws.items()})
+        return cls(outside[used]._replace(labels=None), {mix: position[rows] for mix, rows in draws.items()})
 
     def figures(
         self, candidates: Sequence[Candidate], labels: np.ndarray, folds: np.ndarray

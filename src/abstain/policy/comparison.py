@@ -54,7 +54,7 @@ def compare(
     _check_count("folds", folds, 2, 100)
     _check_count("resamples", resamples, 100, 20_000)
     require_valid(data)
-    data = data.decided_by(combine, weights, decision_threshold)
+    data = data._decided_by(combine, weights, decision_threshold)
     warn_of_repeated_ids(data)
     candidates = _candidates(data, scores)
     _refuse_gaps(data, candidates)

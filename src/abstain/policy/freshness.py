@@ -19,7 +19,7 @@ def was_fitted_on(policy: Policy, data: Predictions) -> bool:
         return False
     if policy.inputs.align(data).fingerprint == evidence.fingerprint:
         return True
-    rows, decisions = policy.assess(certifying_rows(policy, data))
+    rows, decisions = policy._assess(certifying_rows(policy, data))
     reference = evidence.reference
     if len(rows) != reference.rows:
         return False

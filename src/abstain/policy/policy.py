@@ -59,9 +59,9 @@ class Policy:
 
     def apply(self, data: Predictions) -> Decisions:
         """Decide each row. An invalid row is rejected; rows from another sort of model are refused."""
-        return self.assess(data)[1]
+        return self._assess(data)[1]
 
-    def assess(self, data: Predictions) -> tuple[Predictions, Decisions]:
+    def _assess(self, data: Predictions) -> tuple[Predictions, Decisions]:
         """The rows as the policy sees them (its class order, its prediction), and its decisions."""
         given, data = data, self.inputs.align(data)
         self.score.check(data)
@@ -81,7 +81,7 @@ class Policy:
     def guarantee(self) -> str:
         """What is promised and under which assumption, or that nothing is."""
         per_unit = self.evidence.per_unit
-        return f"{self.certificate.guarantee(self.by, per_unit)} {self.certificate.assumption(per_unit)}"
+        return f"{self.certificate._guarantee(self.by, per_unit)} {self.certificate._assumption(per_unit)}"
 
     def describe(self) -> str:
         """The policy in plain words, one paragraph a line."""

@@ -23,7 +23,7 @@ def refuse_rows(data: Predictions, bad: np.ndarray, fault: str) -> None:
         others = f", and so do {int(bad.sum()) - 1:,} more rows" if bad.sum() > 1 else ""
         where = f" of {data.source.name}" if data.source.name else ""
         raise InputError(
-            f"Invalid input: {data.describe_row(int(bad.argmax()))}{where} {fault}{others}. "
+            f"Invalid input: {data._describe_row(int(bad.argmax()))}{where} {fault}{others}. "
             "Mend or remove such rows."
         )
 

@@ -1,4 +1,4 @@
-"""The Predictions container."""
+"""The Predictions container. Members with a leading underscore serve the other layers, not users."""
 
 from __future__ import annotations
 
@@ -20,7 +20,6 @@ from abstain.predictions.outputs import (
     checked_outputs,
     checked_unit_interval,
     look_normalised,
-    to_log_scale,
     to_probabilities,
 )
 from abstain.predictions.rule import PredictionRule
@@ -188,9 +187,9 @@ class Predictions:
             changes["outputs"] = np.ascontiguousarray(self.outputs[..., rows, :])
         count = len(changes["stated"]) if self.outputs is None else changes["outputs"].shape[-2]
         scores = {name: values[rows] for name, values in self.scores.items()}
-        return self.replace(**changes, scores=scores, _rows=count)
+        return self._replace(**changes, scores=scores, _rows=count)
 
-    def replace(self, **attributes: Any) -> Predictions:
+    def _replace(self, **attributes: Any) -> Predictions:
         """A shallow copy with other attributes, which are taken as already checked."""
         other = copy.copy(self)
         for name in _CACHED:
@@ -198,25 +197,25 @@ class Predictions:
         vars(other).update(attributes)
         return other
 
-    def with_rule(self, rule: PredictionRule) -> Predictions:
+    def _with_rule(self, rule: PredictionRule) -> Predictions:
         """The same outputs under another way of combining members or of dividing two classes."""
         rule.member_weights(self.n_members)
         if rule.decision_threshold is not None and (self.outputs is None or self.n_classes != 2):
             raise InputError("decision_threshold needs the logits or probabilities of exactly two classes.")
-        return self if rule == self.rule else self.replace(rule=rule)
+        return self if rule == self.rule else self._replace(rule=rule)
 
-    def decided_by(self, combine: Any, weights: Any, decision_threshold: Any) -> Predictions:
-        """`with_rule` for the three options of `fit` and `compare`. If none is set, the rows keep theirs."""
+    def _decided_by(self, combine: Any, weights: Any, decision_threshold: Any) -> Predictions:
+        """`_with_rule` for the three options of `fit` and `compare`. If none is set, the rows keep theirs."""
         if combine is None and weights is None and decision_threshold is None:
             return self
-        return self.with_rule(PredictionRule(combine or "probabilities", weights, decision_threshold))
+        return self._with_rule(PredictionRule(combine or "probabilities", weights, decision_threshold))
 
-    def with_class_order(self, order: Sequence[int]) -> Predictions:
+    def _with_class_order(self, order: Sequence[int]) -> Predictions:
         """The same predictions with old column `order[j]` as column j."""
         new_index = np.append(np.argsort(order), NO_CLASS)
-        return self.replace(
+        return self._replace(
             outputs=None if self.outputs is None else np.ascontiguousarray(self.outputs[..., list(order)]),
-            classes=tuple(self.class_values[old] for old in order),
+            classes=tuple(self._class_values[old] for old in order),
             labels=None if self.labels is None else new_index[self.labels],
             stated=None if self.stated is None else new_index[self.stated],
         )
@@ -226,14 +225,14 @@ class Predictions:
         return len(self.outputs) if self.outputs is not None and self.outputs.ndim == 3 else 1
 
     @property
-    def class_values(self) -> tuple[ClassName, ...]:
+    def _class_values(self) -> tuple[ClassName, ...]:
         """The class names, or the column indices if there are none."""
         return tuple(range(self.n_classes)) if self.classes is None else self.classes
 
     @property
     def class_names(self) -> list[str]:
-        """`class_values` as the text by which classes are matched."""
-        return [coding.class_text(name) for name in self.class_values]
+        """The class names, or the column indices, as the text by which classes are matched."""
+        return [coding.class_text(name) for name in self._class_values]
 
     @property
     def logits(self) -> np.ndarray | None:
@@ -245,13 +244,8 @@ class Predictions:
         """Float64 probabilities in the shape of the outputs, computed on each use; None for a black box."""
         return None if self.outputs is None else to_probabilities(self.outputs, self.kind)
 
-    @property
-    def log_scale(self) -> np.ndarray | None:
-        """Logits up to a constant a row, whatever the kind; None for a black box."""
-        return None if self.outputs is None else to_log_scale(self.outputs, self.kind)
-
     @cached_property
-    def has_raw_logits(self) -> bool:
+    def _has_raw_logits(self) -> bool:
         """Whether the logits still have the level that energy and max-logit read."""
         if self.kind != "logits" or self.outputs is None or self.one_column:
             return False
@@ -266,27 +260,27 @@ class Predictions:
     def _pooled(self) -> Predictions:
         assert self.outputs is not None
         by_logits: Kind = "logits" if self.kind == "logits" else "log_probabilities"
-        return self.replace(
+        return self._replace(
             outputs=self.rule.pool(self.outputs, self.kind),
             kind="probabilities" if self.rule.combine == "probabilities" else by_logits,
             rule=PredictionRule(decision_threshold=self.rule.decision_threshold),
         )
 
     @cached_property
-    def top_class(self) -> np.ndarray | None:
+    def _top_class(self) -> np.ndarray | None:
         """The argmax (ties: the lowest index); NO_CLASS for an invalid row. None for a black box."""
         outputs = self.pooled.outputs
         return None if outputs is None else kernels.top_class(outputs)
 
     @property
-    def overrides_argmax(self) -> bool:
+    def _overrides_argmax(self) -> bool:
         """Whether the prediction comes from a stated column or a decision threshold."""
         return self.stated is not None or self.rule.decision_threshold is not None
 
     @cached_property
     def predicted(self) -> np.ndarray:
         """The predicted column index a row; NO_CLASS for an invalid row."""
-        if self.top_class is None:
+        if self._top_class is None:
             assert self.stated is not None
             if self.stated_confidence is None:
                 return self.stated
@@ -298,8 +292,8 @@ class Predictions:
         elif self.stated is not None:
             chosen = self.stated
         else:
-            return self.top_class
-        return np.where(self.top_class == NO_CLASS, NO_CLASS, chosen)
+            return self._top_class
+        return np.where(self._top_class == NO_CLASS, NO_CLASS, chosen)
 
     @cached_property
     def confidence(self) -> np.ndarray | None:
@@ -311,7 +305,7 @@ class Predictions:
             pooled.outputs,
             ["msp"],
             probabilities=pooled.kind == "probabilities",
-            predicted=self.predicted if self.overrides_argmax else None,
+            predicted=self.predicted if self._overrides_argmax else None,
         )
         return 1.0 - doubt["msp"]
 
@@ -332,11 +326,11 @@ class Predictions:
         if not self.labelled.all():
             raise InputError(
                 f"{int((~self.labelled).sum()):,} rows have no label, first "
-                f"{self.describe_row(int(self.labelled.argmin()))}. Take the others: data[data.labelled]."
+                f"{self._describe_row(int(self.labelled.argmin()))}. Take the others: data[data.labelled]."
             )
         return self.predicted != self.labels
 
-    def describe_row(self, index: int) -> str:
+    def _describe_row(self, index: int) -> str:
         """A row for a message, with its id if it has one."""
         name = row_name(self.source.first_row + index)
         return name if self.ids is None else f"{name}, id {str(self.ids[index])[:60]!r}"

@@ -30,7 +30,7 @@ class Need(Enum):
             case Need.OUTPUTS:
                 return data.outputs is not None
             case Need.RAW_LOGITS:
-                return data.has_raw_logits
+                return data._has_raw_logits
             case Need.MEMBERS:
                 return data.n_members > 1
             case Need.FEATURES:

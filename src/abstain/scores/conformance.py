@@ -138,7 +138,7 @@ def _ties(trial: Trial) -> None:
 
 
 def _no_labels(trial: Trial) -> None:
-    blind = _values(trial.fitted, trial.held_out.replace(labels=None))
+    blind = _values(trial.fitted, trial.held_out._replace(labels=None))
     _require(np.array_equal(blind, trial.expected), "it reads the labels of the rows that it scores")
 
 
@@ -148,14 +148,14 @@ def _invalid_rows(trial: Trial) -> None:
     damaged = getattr(rows, name).copy()
     damaged[3 if rows.outputs is None else (..., 3, 0)] = np.nan
     expected = np.where(np.arange(_ROWS) == 3, np.nan, trial.expected)
-    found = _values(trial.fitted, rows.replace(**{name: damaged}))
+    found = _values(trial.fitted, rows._replace(**{name: damaged}))
     _require_close(found, expected, "a row with NaN must score NaN, and leave the others as they were")
 
 
 def _logit_level(trial: Trial) -> None:
     rows = trial.held_out
     if rows.logits is not None:
-        levelled = rows.replace(outputs=log_softmax(rows.logits), kind="log_probabilities")
+        levelled = rows._replace(outputs=log_softmax(rows.logits), kind="log_probabilities")
         if trial.fitted.why_not(levelled) is None:
             fault = "it reads the level of the logits, so it must declare Need.RAW_LOGITS"
             _require_close(_values(trial.fitted, levelled), trial.expected, fault, 1e-5)
@@ -182,7 +182,7 @@ def _impossible_classes(trial: Trial) -> None:
         if rows.outputs is None:
             return rows
         lowest = rows.outputs == rows.outputs.min(axis=-1, keepdims=True)
-        return rows.replace(outputs=np.where(lowest, 0.0 if rows.logits is None else -np.inf, rows.outputs))
+        return rows._replace(outputs=np.where(lowest, 0.0 if rows.logits is None else -np.inf, rows.outputs))
 
     trial.survives(masked(trial.rows(0)), masked(trial.held_out))
 
@@ -208,7 +208,7 @@ def _few_rows(trial: Trial) -> None:
 
 def _stated_predictions(trial: Trial) -> None:
     def overridden(rows: Predictions) -> Predictions:
-        return rows.replace(stated=np.where(np.arange(_ROWS) % 10, rows.predicted, 0))
+        return rows._replace(stated=np.where(np.arange(_ROWS) % 10, rows.predicted, 0))
 
     trial.survives(overridden(trial.rows(0)), overridden(trial.held_out))
 

@@ -73,7 +73,7 @@ def mean_logits(data: Predictions) -> np.ndarray:
 def as_one_model(data: Predictions, logits: np.ndarray) -> Predictions:
     """The same rows, predicted by these logits in place of the members. Their level means nothing."""
     rule = PredictionRule(decision_threshold=data.rule.decision_threshold)
-    return data.replace(outputs=logits, kind="log_probabilities", rule=rule, stated=None)
+    return data._replace(outputs=logits, kind="log_probabilities", rule=rule, stated=None)
 
 
 def why_not_repredict(data: Predictions) -> str | None:
@@ -81,7 +81,7 @@ def why_not_repredict(data: Predictions) -> str | None:
     if (
         data.n_members > 1
         and data.stated is not None
-        and (data.predicted != data.replace(stated=None).predicted).any()
+        and (data.predicted != data._replace(stated=None).predicted).any()
     ):
         return "makes its own predictions, but these rows state others than their outputs imply"
     return None

@@ -152,7 +152,7 @@ def _fused_pass(
             temperature=temperature,
             renyi_order=order,
             # Otherwise the pass itself finds the top class and the invalid rows.
-            predicted=data.predicted if data.overrides_argmax or by_member else None,
+            predicted=data.predicted if data._overrides_argmax or by_member else None,
         )
         if not by_member:
             return columns

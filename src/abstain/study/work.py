@@ -130,9 +130,9 @@ def _stepped(model: nn.Model, rows: Dataset, perturbation: nn.Perturbation) -> P
     outputs = np.stack(each).reshape(len(parts), len(rows), -1)
     for size in range(2, len(parts) + 1):
         if model.dynamics is not None:
-            smaller = parts[0].replace(outputs=outputs[:size])
+            smaller = parts[0]._replace(outputs=outputs[:size])
             scores[DYNAMICS.format(size)] = model.dynamics.first(size).added_to(smaller).scores["dynamics"]
-    return parts[0].replace(
+    return parts[0]._replace(
         outputs=outputs if len(parts) > 1 else each[0],
         scores=scores,
         features=None,

@@ -87,7 +87,7 @@ class Assembler:
         else:
             assert values is not None
             data = self._with_outputs(values, labels, stated, common)
-        return data if declared.saved is None else data.replace(**declared.saved)
+        return data if declared.saved is None else data._replace(**declared.saved)
 
     @property
     def output_columns(self) -> list[str]:
@@ -296,7 +296,7 @@ class Assembler:
         except InputError as error:
             fuller = improper(self.output_columns) if self.kind == "probabilities" and not lone else None
             raise fuller or error from None
-        return data.replace(
+        return data._replace(
             labels=self._indices(labels, data, "labels", self.ignore),
             stated=self._indices(stated, data, f"predictions in {self.layout.predicted!r} (--predicted)", ()),
         )
@@ -308,7 +308,7 @@ class Assembler:
         if not column.seen & classes and column.numbered():
             column.drop_numbers()
         column.blank_missing(classes)
-        self._note_spellings(column.respell(data.class_values))
+        self._note_spellings(column.respell(data._class_values))
         if (
             what == "labels"
             and column.seen
@@ -348,13 +348,13 @@ class Assembler:
             confidence=None if values is None else np.where(np.isinf(values), np.nan, values)[:, 0],
             classes=[0],
             **common,
-        ).replace(classes=classes, n_classes=len(classes), open_classes=self.classes is None)
+        )._replace(classes=classes, n_classes=len(classes), open_classes=self.classes is None)
         if self.classes is None:
-            return data.replace(
+            return data._replace(
                 stated=stated.indices(classes, len(classes), "predictions", (), first_row),
                 labels=labels and labels.indices(classes, len(classes), "labels", self.ignore, first_row),
             )
-        return data.replace(
+        return data._replace(
             stated=self._indices(stated, data, "predictions", ()),
             labels=self._indices(labels, data, "labels", self.ignore),
         )

@@ -172,8 +172,8 @@ def _rule(policy: Policy) -> Summary:
     return {
         "id": policy.id,
         "certified": policy.certified,
-        "promise": certificate.guarantee(policy.by, evidence.per_unit),
-        "assumption": certificate.assumption(evidence.per_unit),
+        "promise": certificate._guarantee(policy.by, evidence.per_unit),
+        "assumption": certificate._assumption(evidence.per_unit),
         "method": certificate.method,
         "max_risk": certificate.max_risk,
         "several_limits": len({each.limit for each in certificate.promises if each.kind == "risk"}) > 1,
@@ -222,7 +222,7 @@ def _about(data: Predictions) -> Summary:
 
 def _with_ids(data: Predictions) -> Predictions:
     """Without ids, rows are numbered as in the decisions, before any is left out."""
-    return data if data.ids is not None else data.replace(ids=np.arange(len(data)))
+    return data if data.ids is not None else data._replace(ids=np.arange(len(data)))
 
 
 def _independent(data: Predictions, seed: int) -> Predictions:
@@ -231,7 +231,7 @@ def _independent(data: Predictions, seed: int) -> Predictions:
 
 def _under(policy: Policy, rows: Predictions, expected: Breakdown, advice: str) -> Scored:
     """The rows under a policy, if they give the counts that the page will show beside them."""
-    assessed, decisions = policy.assess(rows)
+    assessed, decisions = policy._assess(rows)
     found = Breakdown.of(assessed, decisions.accepted)
     if (found.overall, found.true_class) != (expected.overall, expected.true_class):
         raise _other_rows(advice)

@@ -23,7 +23,7 @@ def sample(data: Predictions) -> Predictions:
     """All rows of a small file, or a random part of a large one."""
     width = 1 if data.outputs is None else data.n_classes * data.n_members
     size = min(_MOST_ROWS, max(_FEWEST_SAMPLED, _MOST_OUTPUTS // width))
-    return data if len(data) <= size else data[splitting.shuffle(data.replace(units=None), 0) < size]
+    return data if len(data) <= size else data[splitting.shuffle(data._replace(units=None), 0) < size]
 
 
 def calibration(data: Predictions) -> dict[str, Any] | None:

@@ -156,9 +156,9 @@ def _confidence(score: Score, rows: Scored) -> np.ndarray:
 def _first_members(data: Predictions, count: int, method: str) -> Predictions:
     """The smaller ensemble, with the method's own column made for it."""
     assert data.outputs is not None
-    data = data.replace(outputs=data.outputs[:count])
+    data = data._replace(outputs=data.outputs[:count])
     if method == "odin":
-        return data.replace(scores={method: stepped(data).scores})
+        return data._replace(scores={method: stepped(data).scores})
     if method == "dynamics":
-        return data.replace(scores={method: data.scores[DYNAMICS.format(count)]})
-    return data.replace(scores={})
+        return data._replace(scores={method: data.scores[DYNAMICS.format(count)]})
+    return data._replace(scores={})
