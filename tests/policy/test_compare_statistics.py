@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from abstain.metrics import aurc, auroc, ranking_summary
-from abstain.policy.compare_bootstrap import Bootstrap
-from abstain.policy.compare_ordering import Ordering
+from abstain.policy.comparison.bootstrap import Bootstrap
+from abstain.policy.comparison.ordering import Ordering
 from tests.support import most_broken
 
 

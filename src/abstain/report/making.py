@@ -8,7 +8,7 @@ from abstain.errors import AbstainWarning, NotCertifiable
 from abstain.io.atomic import PathLike
 from abstain.monitor.status import MonitorStatus
 from abstain.policy.audit import Audit
-from abstain.policy.compare_result import Comparison
+from abstain.policy.comparison import Comparison
 from abstain.policy.policy import Policy
 from abstain.predictions import Predictions
 from abstain.report.page import Report

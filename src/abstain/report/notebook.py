@@ -2,7 +2,7 @@
 
 from abstain.monitor.status import MonitorStatus
 from abstain.policy.audit import Audit
-from abstain.policy.compare_result import Comparison
+from abstain.policy.comparison import Comparison
 from abstain.policy.policy import Policy
 from abstain.report.figures import charts_of
 from abstain.report.rendering import render

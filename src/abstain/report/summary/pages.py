@@ -11,7 +11,7 @@ from abstain.errors import InputError, NotCertifiable, listing
 from abstain.monitor.status import MonitorStatus
 from abstain.policy.audit import Audit
 from abstain.policy.breakdown import Breakdown
-from abstain.policy.compare_result import Comparison
+from abstain.policy.comparison import Comparison
 from abstain.policy.fitting import certifying_rows
 from abstain.policy.policy import Policy
 from abstain.policy.splitting import one_row_a_unit

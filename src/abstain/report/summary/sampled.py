@@ -9,8 +9,8 @@ from abstain.calibration import calibrate
 from abstain.metrics import binomial
 from abstain.policy import splitting
 from abstain.policy.breakdown import LEVEL
-from abstain.policy.compare_result import Comparison
-from abstain.policy.comparison import LEAST_ERRORS_TO_LEARN, LEAST_ROWS_TO_LEARN, compare
+from abstain.policy.comparison import Comparison
+from abstain.policy.comparison.comparing import LEAST_ERRORS_TO_LEARN, LEAST_ROWS_TO_LEARN, compare
 from abstain.predictions import Predictions
 from abstain.report.summary.distributions import FEWEST_ROWS
 from abstain.scores import Score, registered

@@ -7,9 +7,9 @@ import numpy as np
 
 from abstain import progress, wording
 from abstain.errors import InputError, warn
-from abstain.policy.compare_ordering import Ordering
-from abstain.policy.compare_result import OutsideFigures
-from abstain.policy.compare_scoring import Candidate
+from abstain.policy.comparison.ordering import Ordering
+from abstain.policy.comparison.result import OutsideFigures
+from abstain.policy.comparison.scoring import Candidate
 from abstain.policy.inputs import Inputs
 from abstain.predictions import Predictions
 from abstain.predictions.checks import require_valid

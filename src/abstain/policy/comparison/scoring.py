@@ -9,7 +9,7 @@ import numpy as np
 
 from abstain import progress
 from abstain.errors import AbstainWarning, InputError
-from abstain.policy.compare_ordering import Ordering
+from abstain.policy.comparison.ordering import Ordering
 from abstain.predictions import Predictions
 from abstain.scores import Score
 

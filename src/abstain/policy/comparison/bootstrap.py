@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from abstain.policy.compare_ordering import Ordering
+from abstain.policy.comparison.ordering import Ordering
 
 Verdict = Literal["baseline", "better", "worse", "no clear difference"]
 Interval = tuple[float, float]

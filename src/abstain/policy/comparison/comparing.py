@@ -9,11 +9,11 @@ import numpy as np
 from abstain import metrics, progress, wording
 from abstain.errors import InputError
 from abstain.policy import splitting
-from abstain.policy.compare_bootstrap import LEAST_FOR_VERDICT, Bootstrap
-from abstain.policy.compare_ordering import Ordering
-from abstain.policy.compare_outside import Mixing
-from abstain.policy.compare_result import ComparedScore, Comparison, OutsideFigures
-from abstain.policy.compare_scoring import Candidate, score_held_out
+from abstain.policy.comparison.bootstrap import LEAST_FOR_VERDICT, Bootstrap
+from abstain.policy.comparison.ordering import Ordering
+from abstain.policy.comparison.outside import Mixing
+from abstain.policy.comparison.result import ComparedScore, Comparison, OutsideFigures
+from abstain.policy.comparison.scoring import Candidate, score_held_out
 from abstain.predictions import Predictions
 from abstain.predictions.checks import refuse_rows, require_labelled, require_valid, warn_of_repeated_ids
 from abstain.scores import Need, Score, registered

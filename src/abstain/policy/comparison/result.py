@@ -10,7 +10,7 @@ import numpy as np
 
 from abstain import wording
 from abstain.errors import unknown_name
-from abstain.policy.compare_bootstrap import LEVEL, Interval, Verdict
+from abstain.policy.comparison.bootstrap import LEVEL, Interval, Verdict
 
 FORMAT_VERSION = 1
 SELECTION_WARNING = (
