@@ -41,8 +41,8 @@ def _polynomial(builder: ir.IRBuilder, x: ir.Value, coefficients: Sequence[float
 
 def _split_power(
     builder: ir.IRBuilder, x: ir.Value, rate: ir.Value, lift: int = 0
-) -> tuple[ir.Value, ir.Value]:
-    """2^(k + lift) and 2^(y - k) - 1, for y = rate × x and the whole number k nearest to it."""
+) -> tuple[ir.Value, ir.Value, ir.Value]:
+    """2^(k + lift), f and (2^f - 1) / f, where rate × x is f more than the nearest whole number k."""
     kind = _format(x)
     # Adding 1.5 × 2^mantissa rounds y, and leaves the power's biased exponent in the lowest bits.
     rounder = _number(x, 1.5 * 2.0**kind.nmant + kind.maxexp - 1 + lift)
@@ -51,7 +51,7 @@ def _split_power(
     bits = _bits(builder, rounded)
     power = builder.bitcast(builder.shl(bits, _number(bits, kind.nmant)), x.type)
     slope = _polynomial(builder, fraction, _EXP2_FLOAT64 if kind.bits == 64 else _EXP2_FLOAT32)
-    return power, builder.fmul(fraction, slope)
+    return power, fraction, slope
 
 
 @lanewise
@@ -63,22 +63,25 @@ def negligible_exponent(builder: ir.IRBuilder, like: ir.Value) -> ir.Value:
 @lanewise
 def exp2_of_product(builder: ir.IRBuilder, x: ir.Value, rate: ir.Value) -> ir.Value:
     """2^(rate × x), where that is a normal number. Exactly 1 at 0."""
-    power, excess = _split_power(builder, x, rate)
-    return emit_multiply_add(builder, power, excess, power)
+    power, fraction, slope = _split_power(builder, x, rate)
+    return emit_multiply_add(builder, builder.fmul(power, fraction), slope, power)
 
 
 @lanewise
 def exp2(builder: ir.IRBuilder, y: ir.Value) -> ir.Value:
     """2^y for any float64 y <= 0."""
     y = emit_at_least(builder, y, _number(y, VANISHING))
-    power, excess = _split_power(builder, y, _number(y, 1.0), lift=100)
+    power, fraction, slope = _split_power(builder, y, _number(y, 1.0), lift=100)
+    excess = builder.fmul(fraction, slope)
     return builder.fmul(emit_multiply_add(builder, power, excess, power), _number(y, 2.0**-100))
 
 
 @lanewise
 def exp2_minus_1(builder: ir.IRBuilder, y: ir.Value) -> ir.Value:
     """2^y - 1 for any float64 y <= 0, with all its digits near 0."""
-    power, excess = _split_power(builder, emit_at_least(builder, y, _number(y, -100.0)), _number(y, 1.0))
+    y = emit_at_least(builder, y, _number(y, -100.0))
+    power, fraction, slope = _split_power(builder, y, _number(y, 1.0))
+    excess = builder.fmul(fraction, slope)
     return emit_multiply_add(builder, power, excess, builder.fsub(power, _number(y, 1.0)))
 
 

@@ -20,6 +20,7 @@ from abstain.kernels.lanes import (
 )
 from abstain.kernels.layout import BIT, LANES, MANY_CLASSES, OUTPUTS, TIE_ROUNDING
 from abstain.kernels.sums import (
+    BLOCK_VECTORS,
     EVERY_LANE,
     FIRST,
     MOMENT,
@@ -191,6 +192,7 @@ def compile_loop(dtype: str, probabilities: bool) -> Any:
         step: int,
     ) -> None:
         terms, columns = scratch_like(out, TERM_VECTORS), scratch_like(matrix, MANY_CLASSES)
+        staged = scratch_like(out, BLOCK_VECTORS) if probabilities else scratch_like(matrix, BLOCK_VECTORS)
         second_scale = 0.0
         if wanted & RENYI and order != 1 and order != 2 and order != math.inf:
             second_scale = scale * order
@@ -201,7 +203,7 @@ def compile_loop(dtype: str, probabilities: bool) -> Any:
             if classes >= MANY_CLASSES:
                 for lane in range(count):
                     values = advanced(tile, lane * classes)
-                    summarise(values, classes, advanced(values, classes), lane, request, terms)
+                    summarise(values, classes, advanced(values, classes), lane, request, terms, staged)
             else:
                 for column in range(classes):
                     if count == LANES:
@@ -210,7 +212,7 @@ def compile_loop(dtype: str, probabilities: bool) -> Any:
                         for lane in range(count):
                             columns[column * LANES + lane] = tile[lane * classes + column]
                 length = classes * LANES
-                summarise(columns, length, advanced(tile, length), EVERY_LANE, request, terms)
+                summarise(columns, length, advanced(tile, length), EVERY_LANE, request, terms, staged)
             for lane in range(count if stated else 0):
                 column = predicted[row + lane]
                 terms[OWN + lane] = tile[lane * classes + column] if 0 <= column < classes else math.nan

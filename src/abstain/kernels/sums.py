@@ -38,8 +38,9 @@ TERM_VECTORS = 9
 # Numba would compile a function once more for each plain constant that it is called with.
 EVERY_LANE = np.int64(-1)
 
-# Values summed in the input's precision before the sum moves to float64.
-_BLOCK = 32 * LANES
+# Vectors summed in the input's precision before the sum moves to float64.
+BLOCK_VECTORS = 32
+_BLOCK = BLOCK_VECTORS * LANES
 # Lifts a subnormal probability to where it has an inverse.
 _LIFT = 2.0**500
 
@@ -48,12 +49,22 @@ def build_summarise(probabilities: bool) -> Any:
     """The compiled function that fills a tile's terms, for one kind of input."""
 
     @inlined
-    def summarise(values: Any, length: int, upcoming: Any, lane: int, request: Any, terms: Any) -> None:
+    def relative(x: Any, base: Any, floor: Any) -> Any:
+        """The values against the runner-up's: ratios of probabilities, differences of logits."""
+        if probabilities:
+            return where(base <= x, 1, widen(at_least(x, 0)) * _LIFT * (1 / (base * _LIFT)))
+        return at_least(at_most(x, base) - base, floor)
+
+    @inlined
+    def summarise(
+        values: Any, length: int, upcoming: Any, lane: int, request: Any, terms: Any, staged: Any
+    ) -> None:
         """Read one row into `lane`, or with EVERY_LANE a transposed tile into all of them.
 
         Args:
             upcoming: The `length` values that the next call will want.
             request: The inverse temperature; a second one, or 0; whether w·d is wanted, and whether w·d².
+            staged: Scratch memory for BLOCK_VECTORS vectors.
         """
         scale, second_scale, moment_wanted, variance_wanted = request
         whole = length - length % LANES
@@ -75,11 +86,7 @@ def build_summarise(probabilities: bool) -> Any:
             second = where(shared, top, largest(where(first == top, second, first)))
             terms[FIRST + lane], terms[SECOND + lane] = first_lane(top), first_lane(second)
 
-        if probabilities:
-            base = at_least(widen(second), 5e-324)
-            inverse = 1 / (base * _LIFT)
-        else:
-            base = where(second == -math.inf, 0, second)
+        base = at_least(widen(second), 5e-324) if probabilities else where(second == -math.inf, 0, second)
         zero = zeros_like(base)
 
         place = WEIGHTS
@@ -90,22 +97,26 @@ def build_summarise(probabilities: bool) -> Any:
             while start < length:
                 few_weights = few_squares = few_moments = zero
                 stop = start + _BLOCK if start + _BLOCK < length else length
-                while start < stop:
-                    prefetch(advanced(upcoming, start))
-                    x = load(values, start) if start < whole else last
+                # Two short loops, since processors overlap their steps better than those of one long one.
+                for at in range(start, stop if stop < whole else whole, LANES):
+                    store(staged, at - start, relative(load(values, at), base, floor))
+                if whole < stop:
+                    store(staged, whole - start, relative(last, base, floor))
+                for at in range(0, stop - start, LANES):
+                    prefetch(advanced(upcoming, start + at))
                     if probabilities:
-                        w = where(base <= x, 1, widen(at_least(x, 0)) * _LIFT * inverse)
+                        w = load(staged, at)
                         d = at_least(log(w), floor) if moment_wanted or scale != 1 else zero
                         w = w if scale == 1 else exp2_of_product(d, rate)
                     else:
-                        d = at_least(at_most(x, base) - base, floor)
+                        d = load(staged, at)
                         w = exp2_of_product(d, rate)
                     few_weights, few_moments = few_weights + w, multiply_add(w, d, few_moments)
                     if variance_wanted:
                         few_squares = multiply_add(w * d, d, few_squares)
                     else:
                         few_squares = multiply_add(w, w, few_squares)
-                    start += LANES
+                start = stop
                 weights, squares, moment = weights + few_weights, squares + few_squares, moment + few_moments
             if lane == EVERY_LANE:
                 store(terms, place, weights)
