@@ -168,7 +168,7 @@ def test_outside_rows_are_mixed_in_three_shares_and_never_learned_from():
     data = simulated(600, features=np.arange(600))
     errors = data.errors.sum()
     outside = abstain.Predictions(logits=np.zeros((errors, 5)), features=np.full(errors, -1))
-    comparison = abstain.compare(data, ["beta", Memoriser()], outside)
+    comparison = abstain.compare(data, ["beta", Memoriser()], outside=outside)
     assert [(mix.share, mix.rows) for mix in comparison["msp"].outside] == [
         (1 / 5, round(errors / 4)),
         (1 / 3, round(errors / 2)),
@@ -187,7 +187,7 @@ def test_outside_rows_are_mixed_in_three_shares_and_never_learned_from():
 def test_outside_rows_that_are_too_few_or_lack_what_a_score_needs():
     data = simulated(600, features=np.arange(600))
     with pytest.warns(abstain.AbstainWarning, match="1 outside row in [23] is left out"):
-        comparison = abstain.compare(data, "sirc", simulated(data.errors.sum() // 3))
+        comparison = abstain.compare(data, "sirc", outside=simulated(data.errors.sum() // 3))
     assert [mix.share for mix in comparison["msp"].outside] == [0.2]
     assert comparison["sirc"].outside == ()
     assert "outside rows it needs features" in comparison["sirc"].notes[0]

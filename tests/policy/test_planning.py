@@ -109,7 +109,7 @@ def test_units_are_what_is_counted():
         ({}, "either labelled pilot rows or"),
         ({"error_rate": 5}, "write 0.05"),
         ({"error_rate": 0.1, "auroc": 0.3}, "at least 0.5"),
-        ({"error_rate": 0.1, "sizes": [0]}, "whole numbers"),
+        ({"error_rate": 0.1, "sizes": [0]}, "whole number from 1"),
         ({"error_rate": 0.1, "score": "gini"}, "goes with a pilot"),
         ({"pilot": simulated(50), "auroc": 0.9}, "goes with error_rate"),
         ({"pilot": simulated(50), "score": "isotonic"}, "learns from labels"),

@@ -52,8 +52,8 @@ def compare(
     comparison = abstain.compare(
         data,
         score or None,
-        abstain.read(outside, recipe=data.source.recipe, labels="none") if outside else None,
-        seed,
+        outside=abstain.read(outside, recipe=data.source.recipe, labels="none") if outside else None,
+        seed=seed,
         folds=folds,
         resamples=resamples,
         combine=combine,

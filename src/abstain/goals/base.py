@@ -6,12 +6,10 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import ClassVar
 
 import numpy as np
 
-from abstain.errors import InputError
 from abstain.goals.certificate import By, Certificate
 
 MIN_CELL_ROWS = 10
@@ -122,15 +120,3 @@ class EstimatedGoal(Goal):
                 to_review[name] = lack if too_few else "accepting none of it serves the goal best"
         aim = f"{self.aim} in each {'predicted ' * (rows.by == 'class')}{rows.by}" if rows.by else self.aim
         return Selection.of_cells(Certificate(self.method, aim, to_review=to_review), chosen)
-
-
-def check_share(value: object, option: str, *, may_be_one: bool = False) -> float:
-    """A fraction that the user gave, or a message that guesses the slip."""
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise InputError(f"{option} must be a number between 0 and 1, not {value!r}.")
-    share = float(value)
-    if not (0 < share < 1 or (may_be_one and share == 1)):
-        hint = f" For {share:g}%, write {share / 100:g}." if 1 <= share < 100 else ""
-        ends = "above 0 and at most 1" if may_be_one else "between 0 and 1, both excluded"
-        raise InputError(f"{option} must lie {ends}, not {share:g}.{hint}")
-    return share

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from abstain import wording
-from abstain.goals.base import EstimatedGoal, Rows, check_share
+from abstain.goals.base import EstimatedGoal, Rows
 from abstain.goals.ranking import Ranking
-from abstain.metrics.inputs import rows_in_share
+from abstain.metrics.inputs import checked_share, rows_in_share
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class CoverageGoal(EstimatedGoal):
     coverage: float
 
     def __post_init__(self) -> None:
-        check_share(self.coverage, "coverage", may_be_one=True)
+        checked_share(self.coverage, "coverage", may_be_one=True)
 
     @property
     def aim(self) -> str:

@@ -6,8 +6,9 @@ import numpy as np
 
 from abstain import wording
 from abstain.errors import InputError
-from abstain.goals.base import EstimatedGoal, Rows, check_share
+from abstain.goals.base import EstimatedGoal, Rows
 from abstain.goals.ranking import Ranking
+from abstain.metrics.inputs import checked_share
 from abstain.predictions.arrays import as_numbers
 
 ECE_BINS = 10
@@ -35,9 +36,8 @@ class DegreGoal(EstimatedGoal):
     weights: tuple[float, float, float] = (2.5, 1.0, 5.0)
 
     def __post_init__(self) -> None:
-        check_share(self.target_accuracy, "target_accuracy", may_be_one=True)
-        if self.target_rejection != 0:
-            check_share(self.target_rejection, "target_rejection")
+        checked_share(self.target_accuracy, "target_accuracy", may_be_one=True)
+        checked_share(self.target_rejection, "target_rejection", may_be_zero=True)
         weights = as_numbers(self.weights, "weights")
         if weights.shape != (3,) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
             raise InputError(

@@ -10,12 +10,13 @@ from abstain import wording
 from abstain.errors import InputError, NotCertifiable, listing, unknown_name
 from abstain.goals import shortfall, walk
 from abstain.goals.alternatives import sgr_cuts, uncertified_cuts
-from abstain.goals.base import Goal, Rows, Selection, check_share
+from abstain.goals.base import Goal, Rows, Selection
 from abstain.goals.certificate import Certificate, Promise
 from abstain.goals.cost import CostGoal
 from abstain.goals.missed import missed_cap
 from abstain.goals.ranking import Ranking
 from abstain.metrics import binomial
+from abstain.metrics.inputs import checked_confidence_level, checked_share
 from abstain.predictions import class_text
 
 Method = Literal["walk", "sgr", "uncertified"]
@@ -47,17 +48,13 @@ class RiskGoal(Goal):
     tied: float = 0.0
 
     def __post_init__(self) -> None:
-        if check_share(self.confidence_level, "confidence_level") < 0.5:
-            raise InputError(
-                f"confidence_level is {self.confidence_level:g}, but must be at least 0.5. It is the "
-                f"confidence, not the chance of failure: did you mean {1 - self.confidence_level:g}?"
-            )
+        checked_confidence_level(self.confidence_level)
         for option, limits in (("max_risk", self.max_risk), ("max_missed", self.max_missed)):
             if isinstance(limits, Mapping) and not limits:
                 raise InputError(f"{option} is empty. Give a number, or one for each name.")
             if limits is not None:
                 for limit in limits.values() if isinstance(limits, Mapping) else [limits]:
-                    if check_share(limit, option) < LOWEST_LIMIT:
+                    if checked_share(limit, option) < LOWEST_LIMIT:
                         raise InputError(f"{option} is {limit:g}; the lowest limit is {LOWEST_LIMIT:g}.")
         if self.method not in ("walk", "sgr", "uncertified"):
             raise unknown_name("method", self.method, ["walk", "sgr", "uncertified"])
@@ -66,7 +63,7 @@ class RiskGoal(Goal):
         if self.fallback:
             if self.max_risk is None or isinstance(self.max_risk, Mapping):
                 raise InputError("fallback goes with one max_risk for all rows.")
-            ladder = [self.max_risk, *(check_share(risk, "fallback") for risk in self.fallback)]
+            ladder = [self.max_risk, *(checked_share(risk, "fallback") for risk in self.fallback)]
             if ladder != sorted(set(ladder)) or len(self.fallback) > MOST_FALLBACKS:
                 raise InputError(f"fallback takes up to {MOST_FALLBACKS} rising targets above max_risk.")
 

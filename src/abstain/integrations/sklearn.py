@@ -12,7 +12,7 @@ import abstain
 from abstain import Decisions, InputError, NotCertifiable, Predictions, metrics
 from abstain.decisions import Reason
 from abstain.errors import require_extra, unknown_name, warn
-from abstain.goals.base import check_share
+from abstain.metrics.inputs import checked_share
 from abstain.policy.splitting import Deck
 
 require_extra("sklearn", "sklearn", purpose="abstain.integrations.sklearn")
@@ -167,7 +167,7 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         deck = Deck(rows, seed)
         if deck.size < 2:
             raise InputError("1 sample (or unit) cannot both train a classifier and fit a policy.")
-        deck.top(min(deck.size - 1, max(1, round((1 - check_share(self.holdout, "holdout")) * deck.size))))
+        deck.top(min(deck.size - 1, max(1, round((1 - checked_share(self.holdout, "holdout")) * deck.size))))
         return np.flatnonzero(~deck.unseen()), np.flatnonzero(deck.unseen())
 
     def _predictions(self, X: Any, y: Any = None, **extras: Any) -> Predictions:
@@ -231,4 +231,4 @@ def aurc_scorer(score: str = "msp") -> Scorer:
 
 def coverage_at_risk_scorer(risk: float, score: str = "msp") -> Scorer:
     """For `scoring=`: the widest coverage at this risk on the scored rows. An estimate, not a certificate."""
-    return functools.partial(_scored, functools.partial(metrics.coverage_at_risk, risk=risk), 1, score)
+    return functools.partial(_scored, functools.partial(metrics.coverage_at_risk, max_risk=risk), 1, score)

@@ -83,7 +83,7 @@ class CoverageAtRisk(_RankingMetric):
 
     def __init__(self, risk: float, **options: Any) -> None:
         super().__init__(**options)
-        self.risk = checked_share(risk, "risk")
+        self.risk = checked_share(risk, "risk", may_be_zero=True, may_be_one=True)
 
     def _figure(self, scores: np.ndarray, errors: np.ndarray) -> float:
         return metrics.coverage_at_risk(scores, errors, self.risk)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from abstain.errors import InputError
-from abstain.metrics.inputs import checked_pair
+from abstain.metrics.inputs import checked_pair, checked_whole
 from abstain.predictions.outputs import checked_unit_interval
 
 _MAX_BINS = 1_000_000
@@ -32,8 +31,7 @@ class Reliability:
 
 def reliability(confidence: Any, correct: Any, bins: int = 15) -> Reliability:
     """The figures of a reliability diagram. `confidence` is the probability of the predicted class."""
-    if isinstance(bins, bool) or not isinstance(bins, int | np.integer) or not 1 <= bins <= _MAX_BINS:
-        raise InputError(f"bins must be a whole number from 1 to {_MAX_BINS:,}, not {bins!r}.")
+    bins = checked_whole(bins, "bins", 1, _MAX_BINS)
     confidence, correct = checked_pair(confidence, correct, "confidence", "correct")
     confidence = checked_unit_interval(confidence, "confidence", "Pass probabilities, not scores.", 0)
     edges = np.arange(bins + 1) / bins

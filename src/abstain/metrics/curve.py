@@ -39,18 +39,18 @@ def risk_coverage_curve(scores: Any, errors: Any) -> RiskCoverageCurve:
 def risk_at_coverage(scores: Any, errors: Any, coverage: float) -> float:
     """The error rate under the strictest threshold that accepts at least this share; NaN at coverage 0."""
     scores, errors = checked_pair(scores, errors, "scores", "errors")
-    rows = rows_in_share(checked_share(coverage, "coverage"), len(scores))
+    rows = rows_in_share(checked_share(coverage, "coverage", may_be_zero=True, may_be_one=True), len(scores))
     if not rows:
         return math.nan
     return _share(scores <= np.partition(scores, rows - 1)[rows - 1], that_are=errors)
 
 
-def coverage_at_risk(scores: Any, errors: Any, risk: float) -> float:
-    """The largest coverage whose error rate on these rows is at most `risk`; 0 if there is none.
+def coverage_at_risk(scores: Any, errors: Any, max_risk: float) -> float:
+    """The largest coverage whose error rate on these rows is at most `max_risk`; 0 if there is none.
 
     It promises nothing about new rows. For that, use `abstain.fit(data, max_risk=...)`.
     """
-    limit = checked_share(risk, "risk")
+    limit = checked_share(max_risk, "max_risk", may_be_zero=True, may_be_one=True)
     curve = risk_coverage_curve(scores, errors)
     return float(curve.coverage[curve.risk <= limit].max(initial=0.0)) if len(curve.risk) else math.nan
 

@@ -1,6 +1,7 @@
-"""What every metric asks of its arguments."""
+"""What the metrics, and the layers above them, ask of their arguments."""
 
 import math
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -45,11 +46,33 @@ def checked_number(value: Any, what: str) -> float:
     return number
 
 
-def checked_share(value: Any, what: str) -> float:
-    share = checked_number(value, what)
-    if not 0 <= share <= 1:
-        raise InputError(f"{what} must lie between 0 and 1, not {share:g}. Write 5% as 0.05.")
+def checked_share(value: object, what: str, *, may_be_zero: bool = False, may_be_one: bool = False) -> float:
+    """A fraction that the user gave, or a message that guesses the slip."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise InputError(f"{what} must be a number between 0 and 1, not {value!r}.")
+    share = float(value)
+    if not (0 < share < 1 or (may_be_zero and share == 0) or (may_be_one and share == 1)):
+        excluded = f", and cannot be {share:g}" if share in (0, 1) else f", not {share:g}"
+        hint = f" For {share:g}%, write {share / 100:g}." if 1 <= share < 100 else ""
+        raise InputError(f"{what} must lie between 0 and 1{excluded}.{hint}")
     return share
+
+
+def checked_confidence_level(value: object) -> float:
+    level = checked_share(value, "confidence_level")
+    if level < 0.5:
+        raise InputError(
+            f"confidence_level is {level:g}, but must be at least 0.5. It is the confidence, not the chance "
+            f"of failure: did you mean {1 - level:g}?"
+        )
+    return level
+
+
+def checked_whole(value: object, what: str, low: int = 0, high: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        within = f", {low:,} or more" if high == math.inf else f" from {low:,} to {high:,}"
+        raise InputError(f"{what} must be a whole number{within}, not {value!r}.")
+    return int(value)
 
 
 def rows_in_share(share: float, rows: int) -> int:

@@ -174,7 +174,7 @@ def frr_at_trr(scores: Any, errors: Any, trr: float = 0.95) -> float:
 
     NaN if all right or all wrong.
     """
-    return Ranking(scores, errors).frr_at_trr(checked_share(trr, "trr"))
+    return Ranking(scores, errors).frr_at_trr(checked_share(trr, "trr", may_be_zero=True, may_be_one=True))
 
 
 def ranking_summary(scores: Any, errors: Any) -> dict[str, float]:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
 from abstain.errors import InputError, warn
-from abstain.goals.base import check_share
 from abstain.io.atomic import PathLike
+from abstain.metrics.inputs import checked_share, checked_whole
 from abstain.monitor import identity, sampling
 from abstain.monitor.design import Design
 from abstain.monitor.feeding import Feed
@@ -76,11 +75,8 @@ class Monitor:
             sample: Draw so many accepted rows to have labelled (`status.sample`), for `add_labels`. If missed
                 cases are limited, rejected rows are drawn too.
         """
-        if not _is_count(sample) or sample > sampling.MOST_PENDING:
-            raise InputError(
-                f"sample must be a number of rows, up to {sampling.MOST_PENDING:,}, not {sample!r}."
-            )
-        feed = Feed(self._design, self._state, int(sample), by_content=fingerprint and batch_id is None)
+        sample = checked_whole(sample, "sample (a number of rows)", 0, sampling.MOST_PENDING)
+        feed = Feed(self._design, self._state, sample, by_content=fingerprint and batch_id is None)
         is_whole = (
             isinstance(batch, str | Predictions) or hasattr(batch, "shape") or not isinstance(batch, Iterable)
         )
@@ -185,22 +181,16 @@ class Monitor:
         return repr(self.status).replace("MonitorStatus", "Monitor", 1)
 
 
-def _is_count(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and 0 <= int(value) < 2**63
-
-
 def _changed(
     settings: Settings, max_risk: float | None, false_alarms: float | None, seed: int | None
 ) -> Settings:
     """The settings with those that are given, checked."""
-    if false_alarms is not None and check_share(false_alarms, "false_alarms") > 0.5:
+    if false_alarms is not None and checked_share(false_alarms, "false_alarms") > 0.5:
         raise InputError(
             f"false_alarms is the chance of a false alarm, at most 0.5: did you mean {1 - false_alarms:g}?"
         )
-    if seed is not None and not _is_count(seed):
-        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}.")
     return Settings(
         false_alarms=settings.false_alarms if false_alarms is None else float(false_alarms),
-        max_risk=settings.max_risk if max_risk is None else check_share(max_risk, "max_risk"),
-        seed=settings.seed if seed is None else int(seed),
+        max_risk=settings.max_risk if max_risk is None else checked_share(max_risk, "max_risk"),
+        seed=settings.seed if seed is None else checked_whole(seed, "seed", 0, 2**63 - 1),
     )

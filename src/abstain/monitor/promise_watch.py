@@ -48,7 +48,7 @@ class Outcomes:
 
 class PromiseTest:
     def __init__(self, promise: Promise, by: By | None, delta: float, points: int) -> None:
-        self.promise, self._by = promise, by
+        self.promise = promise
         self.kind, self.name = promise.kind, promise.name
         self.title = claim(promise, by)
         self.counted = f"labelled {counted_rows(promise, by)}"

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import Any
 
 from abstain import wording
+from abstain.kernels.threads import cached_property
 from abstain.monitor.design import Design
 from abstain.monitor.promise_watch import PromiseTest
 from abstain.monitor.sampling import Sample, sample_of

@@ -12,10 +12,10 @@ import numpy as np
 
 from abstain import wording
 from abstain.decisions import Reason
-from abstain.errors import InputError, warn
-from abstain.goals.base import check_share
+from abstain.errors import warn
 from abstain.goals.certificate import Promise
 from abstain.metrics import binomial
+from abstain.metrics.inputs import checked_confidence_level
 from abstain.policy.breakdown import Breakdown, Tally
 from abstain.policy.freshness import rows_seen_before, was_fitted_on
 from abstain.policy.policy import Policy
@@ -249,8 +249,7 @@ def audit(
         seed: Draws one row of each unit, if the rows have units.
     """
     require_policy(policy)
-    if check_share(confidence_level, "confidence_level") < 0.5:
-        raise InputError(f"confidence_level must be at least 0.5, not {confidence_level:g}.")
+    confidence_level = checked_confidence_level(confidence_level)
     promises = promises_to_test(policy, max_risk)
     require_valid(data)
     assessed, decisions = policy._assess(data)
@@ -276,7 +275,7 @@ def audit(
         policy=policy,
         verdict="same_rows" if same_rows else _overall(checks),
         checks=tuple(checks),
-        confidence_level=float(confidence_level),
+        confidence_level=confidence_level,
         breakdown=breakdown,
         pooled=(breakdown if data.units is None else Breakdown.of(labelled, accepted)).overall,
         ignored_rows=len(data) - len(labelled),

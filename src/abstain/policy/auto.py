@@ -7,7 +7,7 @@ on what the other rows hold.
 from collections.abc import Mapping
 
 from abstain import wording
-from abstain.goals import Goal
+from abstain.goals.base import Goal
 from abstain.goals.certificate import By
 from abstain.goals.risk import RiskGoal
 from abstain.metrics import binomial

@@ -9,8 +9,8 @@ from msgspec import Meta, Struct
 
 from abstain import wording
 from abstain.errors import InputError, listing
-from abstain.goals.base import check_share
 from abstain.metrics import binomial
+from abstain.metrics.inputs import checked_share
 from abstain.predictions import Predictions, class_text
 from abstain.predictions.classes import as_text
 
@@ -181,7 +181,7 @@ def _tally(name: str, outcomes: list[int], labelled: bool) -> Tally:
 
 def _at_prevalence(ill: Tally, well: Tally, prevalence: float) -> dict[str, Any]:
     """Each class keeps its own rates, and is weighted anew. Intervals join those of the two rates used."""
-    prevalence = check_share(prevalence, "prevalence")
+    prevalence = checked_share(prevalence, "prevalence")
     if not ill.rows or not well.rows:
         raise InputError("Figures at another prevalence need labelled rows of both classes.")
 

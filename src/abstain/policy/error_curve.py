@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from abstain.goals import walk
 from abstain.goals.ranking import Ranking
+from abstain.kernels.threads import cached_property
 
 _MOST_KNOTS = 500
 _HIGHEST_RATE = 0.999

@@ -4,17 +4,16 @@ import bisect
 import functools
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from abstain import progress, wording
 from abstain.errors import InputError
-from abstain.goals.base import check_share
 from abstain.goals.ranking import Ranking
 from abstain.goals.risk import RiskGoal
 from abstain.metrics import binomial
+from abstain.metrics.inputs import checked_share, checked_whole
 from abstain.policy import splitting
 from abstain.policy.error_curve import ErrorCurve, assumed_curve, pilot_curves
 from abstain.predictions import Predictions
@@ -171,10 +170,10 @@ def plan(
         chance: The chance of success to plan for.
         score: A score that needs no fitting. By default MSP, or a black box's own score.
     """
-    risk = check_share(max_risk, "max_risk")
+    risk = checked_share(max_risk, "max_risk")
     delta = RiskGoal(risk, confidence_level=confidence_level).part_delta
-    chance = check_share(chance, "chance")
-    wanted = None if coverage is None else check_share(coverage, "coverage", may_be_one=True)
+    chance = checked_share(chance, "chance")
+    wanted = None if coverage is None else checked_share(coverage, "coverage", may_be_one=True)
     given_sizes = None if sizes is None else _checked_sizes(sizes)
     rng = splitting.tie_breaker(seed)
     if (pilot is None) == (error_rate is None):
@@ -232,10 +231,7 @@ def _ladder(fewest: int) -> list[int]:
 
 def _checked_sizes(sizes: Any) -> list[int]:
     given = list(sizes) if isinstance(sizes, Iterable) else [sizes]
-    for size in given:
-        if not isinstance(size, Integral) or not 1 <= int(size) <= MOST_LABELS:
-            raise InputError(f"sizes must be whole numbers of rows, from 1 to {MOST_LABELS:,}, not {size!r}.")
-    return sorted({int(size) for size in given})
+    return sorted({checked_whole(size, "Each of the sizes", 1, MOST_LABELS) for size in given})
 
 
 def _assumed(
@@ -243,8 +239,8 @@ def _assumed(
 ) -> tuple[list[ErrorCurve], dict[str, Any]]:
     if score is not None:
         raise InputError("score goes with a pilot. With error_rate, describe it by auroc= (--auroc).")
-    rate = check_share(error_rate, "error_rate")
-    auroc = DEFAULT_AUROC if auroc is None else check_share(auroc, "auroc")
+    rate = checked_share(error_rate, "error_rate")
+    auroc = DEFAULT_AUROC if auroc is None else checked_share(auroc, "auroc")
     if auroc < 0.5:
         raise InputError(f"auroc must be at least 0.5, which is a score that knows nothing, not {auroc:g}.")
     return [assumed_curve(rate, auroc)] * _RUNS, {"error_rate": rate, "auroc": auroc}

@@ -2,8 +2,8 @@
 
 from abstain import wording
 from abstain.errors import InputError, listing
-from abstain.goals.base import check_share
 from abstain.goals.certificate import By, Promise
+from abstain.metrics.inputs import checked_share
 from abstain.policy.policy import Policy
 from abstain.predictions import Predictions
 
@@ -18,7 +18,7 @@ def promises_to_test(policy: Policy, max_risk: float | None) -> tuple[Promise, .
     promises = policy.certificate.promises
     if max_risk is None:
         return promises
-    named = Promise("risk", check_share(max_risk, "max_risk"))
+    named = Promise("risk", checked_share(max_risk, "max_risk"))
     return promises if named in promises else (*promises, named)
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from abstain.errors import InputError, unknown_name, warn
-from abstain.goals.base import Goal, check_share
+from abstain.goals.base import Goal
 from abstain.goals.certificate import By
 from abstain.goals.cost import CostGoal
 from abstain.goals.coverage import CoverageGoal
 from abstain.goals.risk import Limits, Method, RiskGoal
+from abstain.metrics.inputs import checked_share
 
 
 def requested_goal(
@@ -51,7 +52,9 @@ def requested_goal(
         return CoverageGoal(coverage)
     chosen = cost or goal
     if not isinstance(chosen, Goal):
-        raise InputError(f"goal must be a Goal from abstain.goals, not {type(goal).__name__}.")
+        raise InputError(
+            f"goal must be one from abstain.goals, such as DegreGoal(), not {type(goal).__name__}."
+        )
     return chosen
 
 
@@ -61,7 +64,7 @@ def requested_cells(by: By | None, goal: Goal, min_class_coverage: float | None)
     if by is None and isinstance(goal, RiskGoal) and isinstance(goal.max_risk, Mapping):
         by = "class"
     if min_class_coverage is not None:
-        check_share(min_class_coverage, "min_class_coverage")
+        checked_share(min_class_coverage, "min_class_coverage")
         if by is not None or not isinstance(goal, RiskGoal) or goal.max_risk is None:
             raise InputError(
                 "min_class_coverage goes with one max_risk for all rows. For a coverage in each class, "

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from abstain.errors import InputError
 from abstain.kernels.threads import cached_property
+from abstain.metrics.inputs import checked_whole
 from abstain.predictions import Predictions
 from abstain.predictions.checks import refuse_rows
 from abstain.predictions.classes import as_text
@@ -13,9 +13,9 @@ _SHUFFLE, _ONE_A_UNIT, _TIES = range(3)
 
 
 def _generator(seed: int, stream: int) -> np.random.Generator:
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}.")
-    return np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=(0xAB57A1, stream)))
+    return np.random.default_rng(
+        np.random.SeedSequence(checked_whole(seed, "seed"), spawn_key=(0xAB57A1, stream))
+    )
 
 
 def tie_breaker(seed: int) -> np.random.Generator:

@@ -4,13 +4,13 @@ import json
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from abstain import metrics
 from abstain.errors import AbstainWarning, unknown_name
+from abstain.kernels.threads import cached_property
 from abstain.predictions import Predictions
 from abstain.predictions.outputs import log_softmax, to_probabilities
 from abstain.scores.base import Score

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from abstain.kernels.threads import cached_property
 from abstain.predictions import Predictions
 from abstain.scores.gate_regression import Prior, Regression, Solution
 from abstain.scores.gate_terms import ODDS_TERMS, ColumnTerm, measure_all

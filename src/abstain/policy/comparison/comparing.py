@@ -8,6 +8,7 @@ import numpy as np
 
 from abstain import metrics, progress, wording
 from abstain.errors import InputError
+from abstain.metrics.inputs import checked_whole
 from abstain.policy import splitting
 from abstain.policy.comparison.bootstrap import LEAST_FOR_VERDICT, Bootstrap
 from abstain.policy.comparison.ordering import Ordering
@@ -30,9 +31,9 @@ _NOT_CANDIDATES = ("auto", Column.name)
 def compare(
     data: Predictions,
     scores: str | Score | Sequence[str | Score] | None = None,
+    *,
     outside: Predictions | None = None,
     seed: int = 0,
-    *,
     folds: int = 5,
     resamples: int = 1000,
     combine: Literal["probabilities", "logits"] | None = None,
@@ -51,8 +52,8 @@ def compare(
         combine: Average an ensemble's "probabilities" (the default) or "logits", with `weights`.
         decision_threshold: With two classes, predict the second from this probability up.
     """
-    _check_count("folds", folds, 2, 100)
-    _check_count("resamples", resamples, 100, 20_000)
+    folds = checked_whole(folds, "folds", 2, 100)
+    resamples = checked_whole(resamples, "resamples", 100, 20_000)
     require_valid(data)
     data = data._decided_by(combine, weights, decision_threshold)
     warn_of_repeated_ids(data)
@@ -85,19 +86,14 @@ def compare(
         classes=data.class_names,
         errors=int(data.errors.sum()),
         baseline=candidates[0].name,
-        folds=int(folds),
-        resamples=int(resamples),
+        folds=folds,
+        resamples=resamples,
         seed=int(seed),
         # Rounded, so that the baseline stays ahead of the scores that rank as it does.
         scores=tuple(sorted(lines, key=lambda line: round(line.aurc, 12))),
         skipped={candidate.name: candidate.failure for candidate in candidates if candidate.failure},
         notes=_limits(data, bootstrap.units),
     )
-
-
-def _check_count(name: str, value: object, low: int, high: int) -> None:
-    if not isinstance(value, int | np.integer) or not low <= value <= high:
-        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
 
 
 def _candidates(data: Predictions, asked: str | Score | Sequence[str | Score] | None) -> list[Candidate]:

@@ -2,16 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from abstain import metrics
+from abstain.kernels.threads import cached_property
+from abstain.metrics.ranking import tie_ends
 
 
 def _runs(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each place in a sorted array, the first and the last place that hold its value."""
-    lasts = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], True))
+    lasts = tie_ends(ordered) - 1
     sizes = np.diff(lasts, prepend=-1)
     return np.repeat(lasts - sizes + 1, sizes), np.repeat(lasts, sizes)
 
