@@ -4,9 +4,13 @@ import difflib
 import importlib.util
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
+
+_collected: ContextVar[list[str] | None] = ContextVar("collected_warnings", default=None)
 
 
 class AbstainError(Exception):
@@ -50,10 +54,24 @@ class AbstainWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn, pointing at the first caller outside this package."""
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
+        return
     package, frame, level = str(Path(__file__).parent), inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, AbstainWarning, stacklevel=level)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather this thread's warnings, unshown. `warnings.catch_warnings` would affect every thread."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 def require_extra(extra: str, *modules: str, purpose: str) -> None:
