@@ -221,6 +221,25 @@ def test_features_are_the_input_of_the_last_linear_layer_or_a_named_output():
         infer(convolutional, [images], features=True)
 
 
+@pytest.mark.parametrize(("channels", "sides"), [(5, (8, 8)), (4, (8, 12))])
+def test_maps_with_their_channels_last_are_averaged_over_space_too(channels, sides):
+    swapped = Function(lambda self, maps: maps.permute(0, 2, 3, 1))
+    model = nn.Sequential(nn.Conv2d(1, channels, 2, 2), swapped, nn.Flatten())
+    images = torch.randn(3, 1, *sides)
+    for layer in ("0", "1"):
+        features = infer(model, [images], features=layer).features
+        np.testing.assert_allclose(features, plain(model[0], images).mean((2, 3)), atol=1e-6)
+
+
+def test_a_model_with_no_eval_mode_is_refused():
+    class Exported(nn.Linear):
+        def eval(self):
+            raise NotImplementedError("Calling eval() is not supported yet.")
+
+    with pytest.raises(InputError, match="module that was exported"):
+        infer(Exported(5, 3), [X])
+
+
 def test_an_ensemble_and_its_gradient_norms():
     members = [nn.Linear(5, 3), nn.Linear(5, 3)]
     data = infer(members, batches(X, Y), gradient_norm=True, perturb="odin", epsilon=0.1)

@@ -49,6 +49,17 @@ def tensor_bytes(tensor: Tensor) -> Any:
     return tensor.cpu().flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
 
 
+def _to_eval(model: nn.Module) -> nn.Module:
+    try:
+        model.eval()
+    except NotImplementedError as error:
+        raise InputError(
+            "The model cannot be put in eval mode. If it comes from torch.export, pass the module that "
+            "was exported."
+        ) from error
+    return model
+
+
 @contextmanager
 def borrowed(model: nn.Module, device: torch.device | None, gradients: bool) -> Iterator[nn.Module]:
     """The model in eval mode. Modes and buffers are restored afterwards, whatever happens.
@@ -60,7 +71,7 @@ def borrowed(model: nn.Module, device: torch.device | None, gradients: bool) -> 
     moved = device is not None and device_of(model) not in (None, device)
     clipping = any(getattr(module, "max_norm", None) is not None for module in model.modules())
     if moved or clipping or (gradients and any(tensor.is_inference() for tensor in tensors)):
-        yield copy.deepcopy(model).to(device).eval()
+        yield _to_eval(copy.deepcopy(model).to(device))
         return
     modes = [(module, module.training) for module in model.modules()]
     buffers = [
@@ -71,7 +82,7 @@ def borrowed(model: nn.Module, device: torch.device | None, gradients: bool) -> 
     ]
     try:
         if any(training for _, training in modes):
-            model.eval()
+            _to_eval(model)
         yield model
     finally:
         # Through train(), parents first, as some modules keep caches that it clears.

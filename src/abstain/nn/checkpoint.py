@@ -13,7 +13,7 @@ from abstain.errors import InputError
 from abstain.io.atomic import PathLike, atomic_output
 from abstain.nn.backbones import create_backbone
 from abstain.nn.data.forms import Form, ImageForm
-from abstain.nn.devices import seeded
+from abstain.nn.devices import image_layout, seeded
 from abstain.nn.dynamics import Dynamics
 from abstain.nn.model import Epoch, Model
 from abstain.nn.networks import ConfidNet, Network
@@ -82,8 +82,7 @@ def new_network(run: Run, form: Form, classes: int, pretrained: bool) -> Network
 
 
 def placed(network: Any, device: torch.device) -> Any:
-    """On the device, with filters channels last, which convolutions run faster on."""
-    return network.to(device, memory_format=torch.channels_last)
+    return network.to(device, memory_format=image_layout(device))
 
 
 def save(model: Model, path: PathLike) -> None:

@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import torch
 
 from abstain.errors import InputError
+from abstain.nn.turns import exclusive
 
 DeviceLike = str | torch.device | None
 CPU = torch.device("cpu")
@@ -37,26 +39,42 @@ def mixed_precision(device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
 
 
+def image_layout(device: torch.device) -> torch.memory_format:
+    """Convolutions run faster channels last, but there MPS's batch normalisation has had wrong gradients.
+
+    https://github.com/pytorch/pytorch/issues/175189
+    """
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 @contextmanager
-def full_precision_convolutions() -> Iterator[None]:
-    """cuDNN rounds inputs to TF32 by default, whose spacing near 1 is wider than a usual perturbation."""
-    allowed = False
-    with suppress(RuntimeError):  # Raised where the caller has chosen a precision for each operation.
-        allowed = torch.backends.cudnn.allow_tf32
-    try:
-        if allowed:
-            torch.backends.cudnn.allow_tf32 = False
+def cudnn_for_input_gradients(recurrent: bool) -> Iterator[None]:
+    """Without TF32, whose spacing near 1 is wider than a usual perturbation.
+
+    A recurrent model does without cuDNN, which has no backward pass for it in eval mode.
+    """
+    cudnn: Any = torch.backends.cudnn
+    with exclusive([cudnn]), ExitStack() as stack:
+
+        def change(owner: Any, name: str, value: Any) -> None:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+
+        # PyTorch 2.9 added a precision for each operation. Once that is set, reading the older switch raises.
+        with suppress(RuntimeError):
+            change(cudnn, "allow_tf32", False)
+        if hasattr(cudnn, "conv") and cudnn.conv.fp32_precision == "tf32":
+            change(cudnn.conv, "fp32_precision", "ieee")
+        if recurrent:
+            change(cudnn, "enabled", False)
         yield
-    finally:
-        if allowed:
-            torch.backends.cudnn.allow_tf32 = True
 
 
 @contextmanager
 def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
     """Seed the CPU's and this device's generators, and give the caller's random state back afterwards."""
-    accelerated = device.type in ("cuda", "mps")
-    with torch.random.fork_rng([device] if accelerated else [], device_type=device.type):
+    devices = [device] if device.type in ("cuda", "mps") else []
+    with exclusive([torch.default_generator]), torch.random.fork_rng(devices, device_type=device.type):
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
             with torch.cuda.device(device):

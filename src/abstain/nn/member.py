@@ -14,9 +14,10 @@ from torch import Tensor, nn
 from abstain.errors import InputError, unknown_name
 from abstain.nn.batches import Inputs, output_matrix
 from abstain.nn.borrowing import borrowed, members_of, tensor_bytes
-from abstain.nn.devices import CPU, DeviceLike, choose_device, device_of, full_precision_convolutions, seeded
+from abstain.nn.devices import CPU, DeviceLike, choose_device, cudnn_for_input_gradients, device_of, seeded
 from abstain.nn.dropout import dropout_on, dropout_users
 from abstain.nn.networks import Network
+from abstain.nn.turns import exclusive
 
 KINDS = ("logits", "log_probabilities", "probabilities")
 
@@ -105,7 +106,7 @@ class Member:
             else:
                 values = output_matrix(self.module(*inputs.positional, **inputs.named), rows)
             if self.features and (self.watched or features is None):
-                features = self._features(seen, values)
+                features = self._features(seen, values, inputs.tensors[0])
         return Outputs(values, self.kind, features, doubt, leaf)
 
     def _watcher(self, seen: list[tuple[int | None, Tensor]]) -> Any:
@@ -120,7 +121,7 @@ class Member:
 
         return watch
 
-    def _features(self, seen: list[tuple[int | None, Tensor]], values: Tensor) -> Tensor:
+    def _features(self, seen: list[tuple[int | None, Tensor]], values: Tensor, given: Tensor) -> Tensor:
         found = [tensor for width, tensor in seen if width in (None, values.shape[1])]
         if not found or (found[-1].ndim > 1 and len(found[-1]) != len(values)):
             raise InputError(
@@ -133,6 +134,8 @@ class Member:
                 f"The features have the shape {tuple(features.shape)}, one a token. Name a layer after the "
                 'pooling with features="name" (--feature-layer).'
             )
+        if _channels_come_last(features, given):
+            features = features.movedim(3, 1)
         return features.flatten(2).mean(2) if features.ndim > 3 else features.reshape(len(values), -1)
 
     @cached_property
@@ -157,6 +160,14 @@ class Member:
         return results
 
 
+def _channels_come_last(maps: Tensor, images: Tensor) -> bool:
+    """Swin's maps and some of ConvNeXt's are (n, H, W, C). The two axes in the image's proportions tell."""
+    if maps.ndim != 4 or images.ndim != 4:
+        return False
+    (first, second, third), (height, width) = maps.shape[1:], images.shape[2:]
+    return first * width == second * height and second * width != third * height
+
+
 @contextmanager
 def borrowed_members(
     model: Any, kind: str, features: bool | str, device: DeviceLike, gradients: bool
@@ -165,14 +176,14 @@ def borrowed_members(
     if kind not in KINDS:
         raise unknown_name("kind of output", kind, KINDS)
     chosen = None if device is None else choose_device(device)
+    originals = members_of(model)
+    layers = [layer for module in originals for layer in module.modules()]
     with torch.inference_mode(False), torch.set_grad_enabled(gradients), ExitStack() as stack:
-        modules = [stack.enter_context(borrowed(module, chosen, gradients)) for module in members_of(model)]
-        layers = (layer for module in modules for layer in module.modules())
-        if gradients and any(isinstance(layer, nn.RNNBase) for layer in layers):
-            # cuDNN's recurrent layers have no backward pass in eval mode.
-            stack.enter_context(torch.backends.cudnn.flags(enabled=False))
-        if gradients:
-            stack.enter_context(full_precision_convolutions())
+        stack.enter_context(exclusive(layers))
+        modules = [stack.enter_context(borrowed(module, chosen, gradients)) for module in originals]
+        if gradients and any((device_of(module) or chosen or CPU).type == "cuda" for module in modules):
+            recurrent = any(isinstance(layer, nn.RNNBase) for layer in layers)
+            stack.enter_context(cudnn_for_input_gradients(recurrent))
         yield [
             Member(module, kind, features if at == 0 else False, chosen) for at, module in enumerate(modules)
         ]

@@ -27,7 +27,7 @@ class Tree:
     """The files under a folder or in a zip, but hidden ones, by relative name with forward slashes."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._process = path, os.getpid()
         try:
             self._archive = None if path.is_dir() else zipfile.ZipFile(path)
         except zipfile.BadZipFile as error:
@@ -41,6 +41,8 @@ class Tree:
         )
 
     def read(self, name: str, size: int = -1) -> bytes:
+        if self._archive and self._process != os.getpid():  # Forks would share one position in the file.
+            self._archive, self._process = zipfile.ZipFile(self.path), os.getpid()
         with self._archive.open(name) if self._archive else (self.path / name).open("rb") as file:
             return file.read(size)
 
@@ -112,7 +114,7 @@ class ImageFiles:
 
 
 def _geometry(form: ImageForm) -> tuple[object, ...]:
-    return form.size, form.crop, form.crop_rounds_down, form.interpolation
+    return form.size, form.crop, form.crop_rounds_down, form.squash, form.interpolation
 
 
 def _stacked(images: list[np.ndarray]) -> np.ndarray:

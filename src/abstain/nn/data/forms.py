@@ -10,6 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from abstain.errors import InputError, require_extra
+from abstain.nn.devices import image_layout
+from abstain.nn.turns import exclusive
 
 _LUMINANCE = (0.299, 0.587, 0.114)
 
@@ -21,6 +23,7 @@ class ImageForm(msgspec.Struct, frozen=True, tag="image"):
         crop: Keep the aspect, and take a centre of this share of the shorter side. None squeezes the whole
             image in, so that nothing at its edge is lost.
         crop_rounds_down: Where the margins cannot be equal, as Hugging Face crops; else as torchvision does.
+        squash: Give up the aspect before the crop. It is left out of a model's id unless it is set.
     """
 
     size: tuple[int, int]
@@ -29,6 +32,7 @@ class ImageForm(msgspec.Struct, frozen=True, tag="image"):
     crop: float | None = None
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     crop_rounds_down: bool = False
+    squash: bool | msgspec.UnsetType = msgspec.UNSET
 
     def __post_init__(self) -> None:
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or not min(self.std) > 0:
@@ -43,6 +47,8 @@ class ImageForm(msgspec.Struct, frozen=True, tag="image"):
         if self.crop is None:
             return self.size
         high, wide = (int(side / self.crop) for side in self.size)
+        if self.squash:
+            return high, wide
         if height * wide <= width * high:
             return high, high * width // height
         return wide * height // width, wide
@@ -71,7 +77,7 @@ class ImageForm(msgspec.Struct, frozen=True, tag="image"):
     def normalise(self, pixels: Tensor) -> Tensor:
         """Grey pixels widen to three channels here, if the model has three."""
         mean, std = (pixels.new_tensor(values).view(1, -1, 1, 1) for values in (self.mean, self.std))
-        return (pixels - mean).div_(std).contiguous(memory_format=torch.channels_last)
+        return (pixels - mean).div_(std).contiguous(memory_format=image_layout(pixels.device))
 
     def inputs(self, images: np.ndarray, device: torch.device) -> Tensor:
         return self.normalise(self.pixels(images, device))
@@ -86,7 +92,8 @@ class TextForm(msgspec.Struct, frozen=True, tag="text"):
     def inputs(self, texts: list[str], device: torch.device) -> dict[str, Tensor]:
         tokenizer = load_tokenizer(self.tokenizer)
         longest = min(self.max_length, tokenizer.model_max_length)
-        tokens = tokenizer(texts, padding=True, truncation=True, max_length=longest, return_tensors="pt")
+        with exclusive([tokenizer]):  # A call stores its padding and truncation in the tokenizer.
+            tokens = tokenizer(texts, padding=True, truncation=True, max_length=longest, return_tensors="pt")
         return {name: values.to(device) for name, values in tokens.items()}
 
 
