@@ -13,11 +13,7 @@ from typing import Any
 _collected: ContextVar[list[str] | None] = ContextVar("collected_warnings", default=None)
 
 
-class AbstainError(Exception):
-    """Base of every error that abstain raises on purpose."""
-
-
-class InputError(AbstainError, ValueError):
+class InputError(ValueError):
     """Bad data or options. The message says what is wrong, where, and how to fix it."""
 
 
@@ -25,7 +21,7 @@ class MissingExtra(InputError, ImportError):
     """An optional dependency is not installed."""
 
 
-class NotCertifiable(AbstainError):
+class NotCertifiable(Exception):
     """The rows cannot support the target. Says what they could certify and what more is needed.
 
     Attributes:

@@ -29,7 +29,8 @@ def test_json_is_the_librarys_result(cli, saved):
     logits, labels = simulated_arrays(300)
     path = saved("rows.npz", logits=logits, labels=labels)
     result = cli("compare", path, "--json", "--score", "beta", "--seed", 3, "--folds", 3)
-    assert json.loads(result.out) == abstain.compare(abstain.read(path), "beta", seed=3, folds=3).to_dict()
+    expected = abstain.compare(abstain.read(path), "beta", seed=3, folds=3).to_dict()
+    assert json.loads(result.out) == {"warnings": []} | expected
 
 
 def test_several_files_are_an_ensemble(cli, saved):
@@ -46,7 +47,7 @@ def test_the_outside_files_own_labels_are_passed_over(cli, saved):
     result = cli(
         "compare", saved("rows.npz", logits=logits, labels=labels), "--outside", outside, "--score", "gini"
     )
-    assert result.status == 0, result.err
+    assert (result.status, "outside.npz" in result.err) == (0, True)
     assert all(column in result.out for column in ("AUROC 1/5", "AUROC 1/3", "FRR95 1/2"))
 
 

@@ -43,6 +43,22 @@ def test_json_is_all_that_standard_output_holds(cli, validation):
     assert result["thresholds"] == Policy.load("policy.json").thresholds
 
 
+def test_json_holds_every_warning_of_its_own_command(cli, validation):
+    doubtful = cli("fit", validation, "--max-risk", 0.05, "--score", "msp", "--id", "site", "--json")
+    printed = [line[9:] for line in doubtful.err.splitlines() if line.startswith("Warning: ")]
+    assert json.loads(doubtful.out)["warnings"] == printed
+    assert "repeat an earlier id" in printed[0]
+    applied = json.loads(cli("apply", "policy.json", validation, "--id", "none", "--json").out)
+    assert (applied["warnings"], applied["policy_id"]) == ([], json.loads(doubtful.out)["policy_id"])
+
+
+def test_help_keeps_the_reading_flags_apart(cli):
+    usage, reading = cli("fit", "--help").out.split("How to read FILE")
+    assert usage.startswith("Usage: abstain fit FILE... [OPTIONS]")
+    assert ("--max-risk" in usage, "--delimiter" in reading) == (True, True)
+    assert "<" not in usage + reading
+
+
 def test_group_names_stay_text(cli, validation):
     result = cli("fit", validation, "--max-risk", 0.05, "--by", "group", "--groups", "site")
     assert "\\x1b[2J[red]" in result.out

@@ -20,8 +20,10 @@ def every_kind():
     axis, marks = Axis(NAMES[1]), [Mark(NAMES[2], x=0.5)]
     return [
         charts.curves([Curve(name, [0, 1], [0, n]) for n, name in enumerate(NAMES)], axis, axis, marks=marks),
-        charts.histograms([0, 1, 2], {name: [1, 2] for name in NAMES}, axis, axis, title=NAMES[2]),
-        charts.intervals([Estimate(name, 1, 0, np.inf, name) for name in NAMES], axis, marks=marks),
+        charts.histograms([0, 1, 2], {name: [1, 2] for name in NAMES}, axis, axis),
+        charts.intervals(
+            [Estimate(name, 1, 0, np.inf, name) for name in NAMES], axis, marks=marks, title=NAMES[2]
+        ),
         charts.boxes([Box.of(name, [0, 1, np.nan]) for name in NAMES], axis),
         charts.bars([Estimate("all", 1, series=name) for name in NAMES], axis),
     ]
@@ -45,8 +47,6 @@ def test_long_names_that_look_alike_keep_their_own_rows():
 def test_runs_become_a_mean_with_a_band():
     curve = Curve.across("a", [0, 1], [[0, 2], [2, 6]])
     assert np.array([curve.y, curve.low, curve.high]).tolist() == [[1, 4], [0, 2], [2, 6]]
-    spread = Curve.distribution("a", [[0, 1], [1, 1, 1, np.inf]])
-    assert (spread.low[[0, -1]].tolist(), spread.high[[0, -1]].tolist()) == ([0, 0.75], [0.5, 1])
     assert Box.of("a", range(9)) == Box("a", 0, 2, 4, 6, 8)
 
 

@@ -30,7 +30,8 @@ def folder(tmp_path, monkeypatch, read_page):
         (["--report", "r.pdf"], "must end in .html"),
         (["--report", "r.html", "--images", "missing"], "There is no folder missing"),
         (["--report", "r.html", "--images", ".", "--no-row-details"], "row-level details"),
-        (["--images", "."], "goes with a page"),
+        (["--images", "."], "--images goes with a page"),
+        (["--no-row-details", "--json"], "--no-row-details goes with a page"),
     ],
 )
 def test_bad_flags_are_refused_before_the_rows_are_read(flags, message, cli, folder):
@@ -90,6 +91,12 @@ def test_every_command_can_leave_the_rows_out(command, cli, folder):
             shown,
             shown,
         )
+
+
+def test_a_comparison_under_another_rule_has_a_page(cli):
+    flags = ["--score", "gini", "--resamples", 100, "--decision-threshold", 0.1, "--report", "r.html"]
+    result = cli("compare", "rows.npz", *flags)
+    assert (result.status, result.out.splitlines()[-1]) == (0, "Wrote r.html.")
 
 
 def test_fit_without_a_report_loads_none_of_it():

@@ -4,15 +4,15 @@ import gc
 import importlib
 import os
 import sys
-import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
 from abstain import progress
-from abstain.cli.output import Status, note
-from abstain.errors import AbstainWarning, InputError, NotCertifiable
+from abstain.cli.help_page import Command
+from abstain.cli.output import Status, note, showing_warnings
+from abstain.errors import InputError, NotCertifiable
 from abstain.version import __version__
 
 COMMANDS = (
@@ -55,24 +55,15 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     for name in commands:
-        app.command(name)(getattr(importlib.import_module(f"abstain.cli.{name}"), name))
+        app.command(name, cls=Command)(getattr(importlib.import_module(f"abstain.cli.{name}"), name))
     return app
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
-    said: set[str] = set()
-
-    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in said:
-            said.add(str(message))
-            note(f"Warning: {message}")
-
     app = build_app(arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS)
     try:
-        with warnings.catch_warnings(), progress.showing():
-            warnings.simplefilter("always", AbstainWarning)
-            warnings.showwarning = show_warning
+        with showing_warnings(), progress.showing():
             app(list(arguments), prog_name="abstain", obj=list(arguments))
     except SystemExit as stop:
         return int(stop.code or 0)

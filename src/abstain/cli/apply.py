@@ -39,7 +39,13 @@ def apply(
     files: options.Files,
     reading: Reading,
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="Where to write: .csv, .tsv, .parquet, .jsonl or .xlsx.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Where to write the decisions: .csv, .tsv, .parquet, .jsonl or .xlsx.",
+        ),
     ] = Path("decisions.csv"),
     keep: Annotated[
         list[str] | None,
@@ -57,7 +63,7 @@ def apply(
 ) -> None:
     """Decide each row of new predictions: accept it, or send it to a person.
 
-    Writes id, prediction, score, accepted and reason. Files of any size are streamed.
+    Writes id, prediction, score, accepted and reason. Files of any size are streamed. Labels are not read.
     """
     from abstain.io.reader import ahead, batches
     from abstain.io.writer import write_decisions, writer_for
@@ -102,7 +108,7 @@ def _report(policy: Policy, counts: Counter[str], output: Path, as_json: bool) -
         warn(f"{counts['invalid']:,} of {rows:,} rows hold NaN or a blank, and were rejected as invalid.")
     if as_json:
         figures = {"rows": rows, "accepted": accepted, "coverage": coverage, "reasons": dict(counts)}
-        standing = {"certified": policy.certified, "guarantee": policy.guarantee(), "policy": policy.id}
+        standing = {"certified": policy.certified, "guarantee": policy.guarantee(), "policy_id": policy.id}
         print_json({**figures, **standing, "output": str(output)})
         return
     share = f" ({percent(coverage)})" if rows else ""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
 from abstain import wording
 from abstain.cli import options
 from abstain.cli.outcome import MOST_LINES, print_breakdown
-from abstain.cli.output import JsonFlag, SeedOption, Status, print_json, print_table, say
+from abstain.cli.output import JsonFlag, SeedOption, Status, print_table, say, say_paragraphs
 from abstain.cli.reading import Reading, with_read_options
 from abstain.cli.reporting import Images, NoRowDetails, ReportFile, Reporting
 
@@ -23,11 +23,8 @@ def audit(
     policy_file: options.PolicyFile,
     files: options.Files,
     reading: Reading,
-    max_risk: Annotated[
-        str | None,
-        typer.Option(metavar="SHARE", help="Also test this limit of your own on the overall risk."),
-    ] = None,
-    confidence_level: Annotated[str, typer.Option(metavar="SHARE", help="Of the verdict.")] = "0.95",
+    max_risk: options.OwnLimit = None,
+    confidence_level: options.ConfidenceLevel = "0.95",
     prevalence: options.Prevalence = None,
     seed: SeedOption = 0,
     report: ReportFile = None,
@@ -53,16 +50,16 @@ def audit(
         prevalence=options.optional_share(prevalence, "--prevalence"),
         seed=seed,
     )
-    summary = result.to_dict()
-    if reporting:
-        summary = reporting.write(abstain.report.audit_report(result, data, seed=seed, **reporting.options))
-    if as_json:
-        print_json(summary)
-    else:
-        say(result.describe().replace("\n", "\n\n"))
+    if not as_json:
+        say_paragraphs(result.describe())
         if len(result.checks) > 1:
             _print_checks(result.checks)
         print_breakdown(result.breakdown, result.positive, result.prevalence)
+    reporting.finish(
+        result.to_dict,
+        lambda **shared: abstain.report.audit_report(result, data, seed=seed, **shared),
+        as_json=as_json,
+    )
     if result.broken:
         raise typer.Exit(Status.ALARM)
 

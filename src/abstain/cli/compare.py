@@ -1,11 +1,11 @@
 """abstain compare"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from abstain.cli import options
-from abstain.cli.output import JsonFlag, SeedOption, note, print_json, print_table, say
+from abstain.cli.output import JsonFlag, SeedOption, note, print_table, say
 from abstain.cli.reading import Reading, with_read_options
 from abstain.cli.reporting import Images, NoRowDetails, ReportFile, Reporting
 
@@ -29,8 +29,8 @@ def compare(
             help="The model's outputs on out-of-distribution inputs, to mix in. Repeat for each member.",
         ),
     ] = None,
-    folds: Annotated[int, typer.Option(metavar="N", help="For the scores that learn.")] = 5,
-    resamples: Annotated[int, typer.Option(metavar="N", help="Of the bootstrap.")] = 1000,
+    folds: Annotated[int, typer.Option(metavar="N", help="Folds for the scores that learn.")] = 5,
+    resamples: Annotated[int, typer.Option(metavar="N", help="Resamples behind the intervals.")] = 1000,
     combine: options.Combine = None,
     weights: options.Weights = None,
     decision_threshold: options.DecisionThreshold = None,
@@ -47,26 +47,22 @@ def compare(
     reporting = Reporting(
         context, report, [*files, *reading.inputs, *(outside or [])], no_row_details, images
     )
-    member_weights = options.numbers(weights, "--weights")
+    rule: dict[str, Any] = {
+        "combine": combine,
+        "weights": options.numbers(weights, "--weights"),
+        "decision_threshold": decision_threshold,
+    }
     data = reading.read(files)
     comparison = abstain.compare(
         data,
         score or None,
-        outside=abstain.read(outside, recipe=data.source.recipe, labels="none") if outside else None,
+        outside=Reading({"labels": "none"}).read(outside, data.source.recipe) if outside else None,
         seed=seed,
         folds=folds,
         resamples=resamples,
-        combine=combine,
-        weights=member_weights,
-        decision_threshold=decision_threshold,
+        **rule,
     )
-    summary = comparison.to_dict()
-    if reporting:
-        data = data._decided_by(combine, member_weights, decision_threshold)
-        summary = reporting.write(abstain.report.comparison_report(comparison, data, **reporting.options))
-    if as_json:
-        print_json(summary)
-    else:
+    if not as_json:
         say(f"{comparison.heading()}\n")
         print_table(*comparison.table(), left=(0, 4))
         if mixed := comparison.outside_table():
@@ -76,3 +72,8 @@ def compare(
             say(f"\n{remark}")
         say()
     note(f"Warning: {SELECTION_WARNING}")
+    reporting.finish(
+        comparison.to_dict,
+        lambda **shared: abstain.report.comparison_report(comparison, data, **rule, **shared),
+        as_json=as_json,
+    )

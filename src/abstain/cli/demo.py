@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from abstain import wording
-from abstain.cli.output import JsonFlag, print_json, print_table, say
-from abstain.errors import AbstainWarning, InputError
+from abstain.cli.output import JsonFlag, print_json, print_table, say, say_paragraphs
+from abstain.errors import InputError, collected_warnings
 from abstain.io.atomic import atomic_output
 
 if TYPE_CHECKING:
-    from abstain import Predictions
+    from abstain import Policy, Predictions
     from abstain.policy.audit import Audit
 
 MAX_RISK = 0.02
@@ -23,7 +22,10 @@ OUTPUTS = Path(__file__).parents[1] / "demo_data" / "fashion_mnist.npz"
 
 def demo(
     folder: Annotated[
-        Path, typer.Option("--output", "-o", help="The folder for the report and two sample files.")
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="FOLDER", help="Where to write the report and two sample files."
+        ),
     ] = Path("abstain-demo"),
     as_json: JsonFlag = False,
 ) -> None:
@@ -44,9 +46,11 @@ def demo(
     data = data._replace(ids=np.char.mod("image-%05d", np.arange(len(data))))
     validation, new = data[: len(data) // 2], data[len(data) // 2 :]
     # The table below shows what the warnings about uneven classes would say.
-    with warnings.catch_warnings(action="ignore", category=AbstainWarning):
+    with collected_warnings():
         policy = abstain.fit(validation, max_risk=MAX_RISK)
         outcome = abstain.audit(policy, new)
+    if not as_json:
+        _print_story(data, policy, outcome)
     fit_report(policy, validation).save(folder / "report.html", "abstain demo")
     _write_sample(validation, folder / "validation.csv", labelled=True)
     _write_sample(new, folder / "new.csv", labelled=False)
@@ -54,21 +58,20 @@ def demo(
         print_json({"fit": policy_summary(policy), "audit": outcome.to_dict()})
         return
     say(
-        f"An ensemble of {data.n_members} small networks sorted {len(data):,} Fashion-MNIST photographs into "
-        f"{data.n_classes} kinds of clothing. Which of its answers can we act on, with at most "
-        f"{wording.target(MAX_RISK)} wrong?\n\n1. Fit on the first {len(validation):,}.\n"
-    )
-    say(policy.describe().replace("\n", "\n\n"))
-    say(f"\n2. Apply to the other {len(new):,}, which the fit never saw.\n")
-    _print_outcome(outcome)
-    say(
         f"\n3. Open {folder / 'report.html'}, then try it yourself on the ensemble's mean probabilities:\n\n"
         f"   abstain fit {folder / 'validation.csv'} --max-risk {MAX_RISK} -o policy.json\n"
         f"   abstain apply policy.json {folder / 'new.csv'} -o decisions.csv"
     )
 
 
-def _print_outcome(outcome: Audit) -> None:
+def _print_story(data: Predictions, policy: Policy, outcome: Audit) -> None:
+    say(
+        f"An ensemble of {data.n_members} small networks sorted {len(data):,} Fashion-MNIST photographs into "
+        f"{data.n_classes} kinds of clothing. Which of its answers can we act on, with at most "
+        f"{wording.target(MAX_RISK)} wrong?\n\n1. Fit on the first {policy.evidence.rows:,}.\n"
+    )
+    say_paragraphs(policy.describe())
+    say(f"\n2. Apply to the other {outcome.rows:,}, which the fit never saw.\n")
     overall = outcome.breakdown.overall
     assert overall.errors is not None
     print_table(

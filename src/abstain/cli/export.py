@@ -12,7 +12,9 @@ from abstain.io.atomic import check_output
 
 def export(
     policy_file: options.PolicyFile,
-    output: Annotated[Path, typer.Option("--output", "-o", help="Where to write.")] = Path("policy.onnx"),
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the graph.")
+    ] = Path("policy.onnx"),
     model: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Your ONNX classifier, to a copy of which the policy is appended."),
@@ -23,7 +25,7 @@ def export(
     ] = None,
     dtype: Annotated[
         Literal["float32", "float64"] | None,
-        typer.Option(help="The type of the graph's input.  [default: float32]"),
+        typer.Option(metavar="float32|float64", help="The type of the graph's input.  [default: float32]"),
     ] = None,
     one_column: Annotated[
         bool | None,

@@ -7,15 +7,17 @@ import typer
 
 from abstain.cli import options
 from abstain.cli.outcome import print_breakdown
-from abstain.cli.output import JsonFlag, SeedOption, note, print_json, say
+from abstain.cli.output import JsonFlag, SeedOption, note, say, say_paragraphs
 from abstain.cli.reading import Reading, with_read_options
 from abstain.cli.reporting import Images, NoRowDetails, ReportFile, Reporting
 from abstain.errors import InputError, NotCertifiable
 from abstain.io.atomic import check_output
 
+_UNCERTIFIED = "Goals that certify nothing by themselves"
 
-def _share_option(text: str, metavar: str = "SHARE") -> Any:
-    return typer.Option(metavar=metavar, help=text)
+
+def _option(text: str, metavar: str = "SHARE", section: str | None = None) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=section)
 
 
 @with_read_options
@@ -23,63 +25,71 @@ def fit(
     context: typer.Context,
     files: options.Files,
     reading: Reading,
-    output: Annotated[Path, typer.Option("--output", "-o", help="Where to write the policy.")] = Path(
-        "policy.json"
-    ),
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the policy.")
+    ] = Path("policy.json"),
     max_risk: Annotated[
         list[str] | None,
-        _share_option(
+        _option(
             "Certify at most this share wrong among accepted rows, as 0.02 or 2%. "
             "Repeat as NAME=SHARE for a limit per predicted class or group."
         ),
     ] = None,
-    coverage: Annotated[str | None, _share_option("Accept this share of rows. Certifies nothing.")] = None,
-    confidence_level: Annotated[str, _share_option("Of the certificate.")] = "0.95",
+    max_missed: Annotated[
+        list[str] | None,
+        _option(
+            "Certify at most this share of a true class accepted with a wrong answer. "
+            "Repeat as CLASS=SHARE for a limit per class."
+        ),
+    ] = None,
+    by: Annotated[
+        Literal["class", "group"] | None,
+        _option("A threshold for each predicted class or group.", "class|group"),
+    ] = None,
+    confidence_level: options.ConfidenceLevel = "0.95",
+    min_class_coverage: Annotated[
+        str | None, _option("With --max-risk, keep this coverage in every predicted class.")
+    ] = None,
+    fallback: Annotated[
+        list[str] | None, _option("A looser risk to certify if --max-risk cannot be. May be repeated.")
+    ] = None,
+    method: Annotated[
+        Literal["walk", "sgr", "uncertified"], _option("How --max-risk is met.", "walk|sgr|uncertified")
+    ] = "walk",
+    coverage: Annotated[str | None, _option("Accept this share of rows.", section=_UNCERTIFIED)] = None,
+    error_cost: Annotated[
+        str | None,
+        _option(
+            "Take the cheapest threshold: the cost of a wrong answer, or a matrix with a row for "
+            "each true class, as in '0,1;20,0'.",
+            "COST",
+            _UNCERTIFIED,
+        ),
+    ] = None,
+    review_cost: Annotated[float | None, _option("The cost of a review.", "COST", _UNCERTIFIED)] = None,
+    target_accuracy: Annotated[
+        str | None, _option("DEGRE's goal: the accuracy of accepted rows.", section=_UNCERTIFIED)
+    ] = None,
+    target_rejection: Annotated[
+        str | None, _option("DEGRE's goal: the share rejected.", section=_UNCERTIFIED)
+    ] = None,
+    goal_weights: Annotated[
+        str | None, _option("DEGRE's goal: weights of accuracy, rejection and ECE.", "A,R,E", _UNCERTIFIED)
+    ] = None,
     score: Annotated[
-        str, typer.Option(metavar="NAME", help="The score; `abstain compare` lists them.")
+        str, _option("The score, such as 'gini(temperature=2)'; `abstain compare` lists them.", "NAME")
     ] = "auto",
     setting: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A setting of the score, such as temperature=2."),
-    ] = None,
-    by: Annotated[
-        Literal["class", "group"] | None, typer.Option(help="A threshold for each predicted class or group.")
-    ] = None,
-    max_missed: Annotated[
-        list[str] | None,
-        _share_option(
-            "Certify at most this share of a true class accepted with a wrong answer.", "[CLASS=]SHARE"
-        ),
-    ] = None,
-    min_class_coverage: Annotated[
-        str | None, _share_option("With --max-risk, keep this coverage in every predicted class.")
-    ] = None,
-    error_cost: Annotated[
-        str | None,
         typer.Option(
-            metavar="COST",
-            help="Take the cheapest threshold: the cost of a wrong answer, or a matrix with a row for "
-            "each true class, as in '0,1;20,0'.",
+            "--set",
+            metavar="KEY=VALUE",
+            help="A setting of the score, such as temperature=2. May be repeated.",
         ),
-    ] = None,
-    review_cost: Annotated[float | None, typer.Option(metavar="COST", help="The cost of a review.")] = None,
-    target_accuracy: Annotated[
-        str | None, _share_option("DEGRE's goal: the accuracy of accepted rows.")
-    ] = None,
-    target_rejection: Annotated[str | None, _share_option("DEGRE's goal: the share rejected.")] = None,
-    goal_weights: Annotated[
-        str | None,
-        typer.Option(metavar="A,R,E", help="DEGRE's goal: weights of accuracy, rejection and ECE."),
-    ] = None,
-    method: Annotated[
-        Literal["walk", "sgr", "uncertified"], typer.Option(help="How --max-risk is met.")
-    ] = "walk",
-    fallback: Annotated[
-        list[str] | None, _share_option("A looser risk to certify if --max-risk cannot be. May be repeated.")
     ] = None,
     tune: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="Other labelled rows to tune on, so that all of FILE certifies."),
+        _option("Other rows, with their labels, to spend on tuning. Repeat for each member.", "FILE"),
     ] = None,
     combine: options.Combine = None,
     weights: options.Weights = None,
@@ -97,7 +107,7 @@ def fit(
     """
     import abstain
     from abstain.policy.summary import policy_summary, refusal_summary
-    from abstain.scores.api import resolve
+    from abstain.scores.api import look_up
 
     inputs: list[str | Path] = [*files, *reading.inputs, *(tune or [])]
     check_output(output, inputs)
@@ -116,45 +126,45 @@ def fit(
         "goal": _degre_goal(target_accuracy, target_rejection, goal_weights),
         "method": method,
         "fallback": [options.share(risk, "--fallback") for risk in fallback or []],
+    }
+    rule: dict[str, Any] = {
         "combine": combine,
         "weights": options.numbers(weights, "--weights"),
         "decision_threshold": decision_threshold,
     }
-    settings = _settings(setting or [], taken={*arguments, "data", "tune"})
-    positive, at_prevalence = (
-        reading.options.get("positive"),
-        options.optional_share(prevalence, "--prevalence"),
-    )
+    two_class: dict[str, Any] = {
+        "positive": reading.options.get("positive"),
+        "prevalence": options.optional_share(prevalence, "--prevalence"),
+    }
+    settings = _settings(setting or [], taken={*arguments, *rule, "data", "tune"})
     data = reading.read(files)
-    tuning = abstain.read(tune, recipe=data.source.recipe) if tune else None
+    tuning = Reading().read(tune, data.source.recipe) if tune else None
     try:
-        policy = abstain.fit(data, tune=tuning, **arguments, **settings)
-    except NotCertifiable as refusal:
-        summary = refusal_summary(refusal)
-        if reporting:
-            data = data._decided_by(combine, arguments["weights"], decision_threshold)
-            drawn = resolve(score, data, **settings)
-            page = abstain.report.refusal_report(refusal, data, score=drawn, seed=seed, **reporting.options)
-            summary = reporting.write(page)
-        if as_json:
-            print_json(summary)
+        policy = abstain.fit(data, tune=tuning, **arguments, **rule, **settings)
+    except NotCertifiable as error:
+        refusal = error
+        reporting.finish(
+            lambda: refusal_summary(refusal),
+            lambda **shared: abstain.report.refusal_report(
+                refusal, data, score=look_up(score, data, settings), seed=seed, **rule, **shared
+            ),
+            as_json=as_json,
+        )
         if output.exists():
             note(f"Warning: {output} is from an earlier run, and was left as it is.")
         raise
     # Before saving, so that a bad --prevalence leaves no file behind.
-    policy.evidence.breakdown.two_class(positive, at_prevalence)
+    policy.evidence.breakdown.two_class(**two_class)
     policy.save(output)
     if not as_json:
-        say(policy.describe().replace("\n", "\n\n"))
-        print_breakdown(policy.evidence.breakdown, positive, at_prevalence)
+        say_paragraphs(policy.describe())
+        print_breakdown(policy.evidence.breakdown, **two_class)
         say(f"\nWrote {output}.")
-    if reporting:
-        page = abstain.report.fit_report(
-            policy, data, positive=positive, prevalence=at_prevalence, **reporting.options
-        )
-        summary = reporting.write(page)
-    if as_json:
-        print_json(summary if reporting else policy_summary(policy, positive, at_prevalence))
+    reporting.finish(
+        lambda: policy_summary(policy, **two_class),
+        lambda **shared: abstain.report.fit_report(policy, data, **two_class, **shared),
+        as_json=as_json,
+    )
 
 
 def _costs(text: str | None) -> Any:

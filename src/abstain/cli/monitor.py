@@ -10,7 +10,7 @@ import typer
 
 from abstain import progress, wording
 from abstain.cli import options
-from abstain.cli.output import JsonFlag, Status, note, print_json, say
+from abstain.cli.output import JsonFlag, Status, note, say, say_paragraphs
 from abstain.cli.reading import Reading, with_read_options
 from abstain.cli.reporting import NoRowDetails, ReportFile, Reporting
 from abstain.errors import InputError
@@ -28,12 +28,13 @@ def monitor(
     files: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[FILE...]",
-            help="One batch of predictions, with or without labels; several are an ensemble.",
+            metavar="FILE",
+            help="One batch of predictions, with or without labels. Several files are an ensemble.",
         ),
     ] = None,
     state: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Remembers earlier batches. Made on first use.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Remembers earlier batches. Made on first use.  [required]"),
     ] = None,
     batch_id: Annotated[
         str | None,
@@ -51,15 +52,14 @@ def monitor(
     give_up: Annotated[
         bool, typer.Option("--give-up", help="Count sampled rows that still have no label as right.")
     ] = False,
-    max_risk: Annotated[
-        str | None,
-        typer.Option(metavar="SHARE", help="Also test this limit of your own on the overall risk."),
-    ] = None,
+    max_risk: options.OwnLimit = None,
     false_alarms: Annotated[
         str | None,
         typer.Option(metavar="SHARE", help="The chance of ever alarming in vain.  [default: 0.05]"),
     ] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="Seed of the samples.  [default: 0]")] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Seed of every random choice.  [default: 0]")
+    ] = None,
     restart: Annotated[
         bool, typer.Option("--restart", help="Forget all alarms and batches, and spend that chance anew.")
     ] = False,
@@ -71,9 +71,8 @@ def monitor(
 
     Exits with 4 while an alarm is on. Labels picked by hand void the test: use --sample and --checked.
     """
-    from abstain.monitor import Monitor
+    import abstain
     from abstain.monitor.sample_files import read_checked, write_sample
-    from abstain.policy.policy import Policy
 
     if state is None:
         raise InputError("Name the file that remembers earlier batches, as in --state state.json.")
@@ -85,8 +84,8 @@ def monitor(
     if output is not None:
         check_output(output, inputs)
     reporting = Reporting(context, report, [*inputs, state, output], no_row_details)
-    policy = Policy.load(policy_file)
-    with Monitor.open(
+    policy = abstain.Policy.load(policy_file)
+    with abstain.Monitor.open(
         policy,
         state,
         max_risk=options.optional_share(max_risk, "--max-risk"),
@@ -102,19 +101,14 @@ def monitor(
             status = watching.update(parts, batch_id=batch_id, fingerprint=True, sample=sample)
         if output is not None:
             write_sample(status.sample, output)
+    if not as_json:
+        say_paragraphs(status.describe())
     if output is not None:
-        note(
-            f"Wrote {wording.count(len(status.sample), 'row')} to {output}. Fill in each label for --checked."
-        )
-    summary = status.to_dict()
-    if reporting:
-        from abstain.report import monitor_report
-
-        summary = reporting.write(monitor_report(status, **reporting.options))
-    if as_json:
-        print_json(summary)
-    else:
-        say(status.describe().replace("\n", "\n\n"))
+        rows = wording.count(len(status.sample), "row")
+        (note if as_json else say)(f"Wrote {rows} to {output}. Fill in each label for --checked.")
+    reporting.finish(
+        status.to_dict, lambda **shared: abstain.report.monitor_report(status, **shared), as_json=as_json
+    )
     if status.alarm:
         raise typer.Exit(Status.ALARM)
 

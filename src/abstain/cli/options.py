@@ -9,17 +9,26 @@ import typer
 from abstain.errors import InputError
 
 Files = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="Saved predictions. Several files are an ensemble.")
+    list[str], typer.Argument(metavar="FILE", help="Saved predictions. Several files are an ensemble.")
 ]
 PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="The file that `abstain fit` wrote.")]
 Combine = Annotated[
     Literal["probabilities", "logits"] | None,
-    typer.Option(help="What to average over an ensemble's members.  [default: probabilities]"),
+    typer.Option(
+        metavar="probabilities|logits",
+        help="What to average over an ensemble's members.  [default: probabilities]",
+    ),
 ]
 Weights = Annotated[str | None, typer.Option(metavar="W,W,...", help="One weight a member.")]
 DecisionThreshold = Annotated[
     float | None,
     typer.Option(metavar="P", help="With two classes, predict the second from this probability up."),
+]
+ConfidenceLevel = Annotated[
+    str, typer.Option(metavar="SHARE", help="Of the certificate, or of an audit's verdict.")
+]
+OwnLimit = Annotated[
+    str | None, typer.Option(metavar="SHARE", help="Also test this limit of your own on the overall risk.")
 ]
 Prevalence = Annotated[
     str | None,

@@ -5,16 +5,21 @@ import math
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Annotated, Any, TextIO
 
 import typer
 
+from abstain.errors import AbstainWarning
 from abstain.wording import printable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-SeedOption = Annotated[int, typer.Option(min=0, help="Seed of every random choice.")]
+SeedOption = Annotated[int, typer.Option(metavar="N", min=0, help="Seed of every random choice.")]
+
+_warned: list[str] = []
 
 
 class Status(IntEnum):
@@ -41,9 +46,37 @@ def say(text: str = "") -> None:
     _write(text, sys.stdout)
 
 
+def say_paragraphs(text: str) -> None:
+    """Print what a result's `describe` gives, one paragraph a line."""
+    say(text.replace("\n", "\n\n"))
+
+
 def note(text: str) -> None:
     """Print an account, a warning or an error."""
     _write(text, sys.stderr)
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    """For the length of a command, print each warning once and keep ours for `warned`."""
+    said: set[str] = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            note(f"Warning: {message}")
+            if isinstance(message, AbstainWarning):
+                _warned.append(str(message))
+
+    _warned.clear()
+    with warnings.catch_warnings(action="always", category=AbstainWarning):
+        warnings.showwarning = show
+        yield
+
+
+def warned() -> list[str]:
+    """The command's warnings so far."""
+    return list(_warned)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> None:
@@ -63,8 +96,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: S
     Console(highlight=False, width=None if sys.stdout.isatty() else 200).print(table)
 
 
-def print_json(result: Any) -> None:
-    """Print strict JSON: an undefined figure is null."""
+def print_json(result: dict[str, Any], *, add_warnings: bool = True) -> None:
+    """Print strict JSON: an undefined figure is null. Warnings go in too: scripts read nothing else."""
+    if add_warnings:
+        result = result | {"warnings": list(dict.fromkeys([*_warned, *result.get("warnings", ())]))}
     print(json.dumps(_defined(result), indent=2, allow_nan=False))
 
 

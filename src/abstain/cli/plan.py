@@ -6,7 +6,7 @@ import typer
 
 from abstain import wording
 from abstain.cli import options
-from abstain.cli.output import JsonFlag, SeedOption, print_json, print_table, say
+from abstain.cli.output import JsonFlag, SeedOption, print_json, print_table, say, say_paragraphs
 from abstain.cli.reading import Reading, with_read_options
 from abstain.errors import InputError
 
@@ -17,7 +17,7 @@ def plan(
     max_risk: Annotated[str, typer.Option(metavar="SHARE", help="The risk to certify, as 0.02 or 2%.")],
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE...]", help="A pilot: labelled predictions. Several are an ensemble."),
+        typer.Argument(metavar="FILE", help="A pilot: labelled predictions. Several files are an ensemble."),
     ] = None,
     error_rate: Annotated[
         str | None, typer.Option(metavar="SHARE", help="In place of a pilot: the share of wrong predictions.")
@@ -33,7 +33,7 @@ def plan(
         str | None, typer.Option(metavar="N,N,...", help="Numbers of labelled rows to look at.")
     ] = None,
     chance: Annotated[str, typer.Option(metavar="SHARE", help="The chance of success to plan for.")] = "0.8",
-    confidence_level: Annotated[str, typer.Option(metavar="SHARE", help="Of the certificate.")] = "0.95",
+    confidence_level: options.ConfidenceLevel = "0.95",
     score: Annotated[
         str | None, typer.Option(metavar="NAME", help="A score that needs no fitting.  [default: msp]")
     ] = None,
@@ -58,7 +58,8 @@ def plan(
     if as_json:
         print_json(result.to_dict())
         return
-    say(result.describe().replace("\n", "\n\n") + "\n")
+    say_paragraphs(result.describe())
+    say()
     print_table(
         ["Labels", "Chance of success", "Accepted, on average", "Median", "In 80% of fits"],
         [

@@ -24,8 +24,8 @@ _FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "join": (str, "id|order", "How rows of another file are matched. By id where both have ids."),
     "kind": (str, "KIND", "logits, log-probabilities, probabilities or confidence."),
     "classes": (str, "A,B,...", "The class of each column, in order; 1..10 is a range."),
-    "positive": (str, "CLASS", "The class that a lone column of outputs speaks of."),
-    "ignore": (str, "A,B,...", "Label values that mean 'no label'. By default -1 and -100."),
+    "positive": (str, "CLASS", "Of two classes, the one that is positive, or that a lone column is of."),
+    "ignore": (str, "A,B,...", "Label values that mean 'no label'.  [default: -1,-100]"),
     "class_columns": (list[str], "A,B,...", "The columns or the array of outputs; 'p_*' is a pattern."),
     "predicted": (str, "COLUMN", "The stated prediction; 'none' to take the argmax."),
     "confidence": (str, "COLUMN", "The probability that the stated prediction is right."),
@@ -100,7 +100,8 @@ def _items(text: str) -> list[str]:
     ]
 
 
-def _class_list(text: str) -> list[str]:
+def class_list(text: str) -> list[str]:
+    """Names with commas between them, or a range such as 1..10."""
     low, dots, high = text.partition("..")
     if dots and low.removeprefix("-").isdecimal() and high.isdecimal():
         return [str(number) for number in range(int(low), int(high) + 1)[: _LONGEST_RANGE + 1]]
@@ -109,7 +110,7 @@ def _class_list(text: str) -> list[str]:
 
 def _parsed(name: str, value: Any) -> Any:
     if name in ("classes", "ignore"):
-        return _class_list(value)
+        return class_list(value)
     return listed(value) if isinstance(value, list) else value
 
 
@@ -121,7 +122,13 @@ def listed(values: list[str]) -> list[str]:
 def _parameter(name: str) -> inspect.Parameter:
     kind, word, description = _FLAGS[name]
     flag = _SPELLINGS.get(name, "--" + name.replace("_", "-"))
-    option = typer.Option(flag, metavar=word, help=description, show_default=False)
+    option = typer.Option(
+        flag,
+        metavar=word,
+        help=description,
+        show_default=False,
+        rich_help_panel="How to read FILE, where that is not plain",
+    )
     return inspect.Parameter(
         f"read_{name}",
         inspect.Parameter.KEYWORD_ONLY,

@@ -1,43 +1,51 @@
-"""The flags that write a report, shared by every command that can."""
+"""How a command that can write a report ends: its result as text or JSON, and its page."""
 
 from __future__ import annotations
 
 import shlex
-import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from abstain.cli.output import note
-from abstain.errors import AbstainWarning, InputError
+from abstain.cli.output import note, print_json, say, warned
+from abstain.errors import InputError
 from abstain.io.atomic import PathLike, check_output
 
 if TYPE_CHECKING:
     from abstain.report import Report
 
+_SECTION = "The report"
 ReportFile = Annotated[
-    Path | None, typer.Option("--report", metavar="R.html", help="Also write a self-contained page.")
+    Path | None,
+    typer.Option(
+        "--report", metavar="FILE.html", help="Also write a self-contained page.", rich_help_panel=_SECTION
+    ),
 ]
 NoRowDetails = Annotated[
     bool,
-    typer.Option("--no-row-details", help="Keep every id, image and single row's score out of the page."),
+    typer.Option(
+        "--no-row-details",
+        help="Keep every id, image and single row's score out of the page.",
+        rich_help_panel=_SECTION,
+    ),
 ]
 Images = Annotated[
     Path | None,
-    typer.Option(metavar="FOLDER", help="Where the ids name image files, for thumbnails in the page."),
+    typer.Option(
+        metavar="FOLDER",
+        help="Where the ids name image files, for thumbnails in the page.",
+        rich_help_panel=_SECTION,
+    ),
 ]
 
 
 class Reporting:
-    """One command's report. Make it before the work starts: it checks the flags, and notes every warning.
+    """One command's report. Make it before the work starts: it checks the flags.
 
     Args:
         taken: The command's inputs and other outputs, none of which the page may replace.
-
-    Attributes:
-        options: For the functions of `abstain.report`.
     """
 
     def __init__(
@@ -49,11 +57,11 @@ class Reporting:
         images: Path | None = None,
     ) -> None:
         self._path, self._command = path, shlex.join(["abstain", *(context.obj or ["..."])])
-        self._cautions: list[str] = []
-        self.options: dict[str, Any] = {"row_details": not no_row_details, "cautions": self._cautions}
+        self._options: dict[str, Any] = {"row_details": not no_row_details}
         if path is None:
-            if images is not None:
-                raise InputError("--images goes with a page. Name one, as in --report report.html.")
+            if images is not None or no_row_details:
+                flag = "--no-row-details" if no_row_details else "--images"
+                raise InputError(f"{flag} goes with a page. Name one, as in --report report.html.")
             return
         from abstain.report.page import check_page_name
         from abstain.report.thumbnails import check_images
@@ -65,26 +73,23 @@ class Reporting:
         check_page_name(path)
         if images is not None:
             check_images(images, row_details=not no_row_details)
-            self.options["images"] = images
-        self._note_warnings()
+            self._options["images"] = images
 
-    def __bool__(self) -> bool:
-        return self._path is not None
+    def finish(
+        self, summary: Callable[[], dict[str, Any]], page: Callable[..., Report], *, as_json: bool
+    ) -> None:
+        """Write the page if one is wanted, then the JSON. Print a result's text first: a page takes seconds.
 
-    def _note_warnings(self) -> None:
-        """Until the command ends, when `app.run` puts the first handler back."""
-        show = warnings.showwarning
-
-        def noting(message: Warning | str, *details: Any, **more: Any) -> None:
-            if isinstance(message, AbstainWarning):
-                self._cautions.append(str(message))
-            show(message, *details, **more)
-
-        warnings.showwarning = noting
-
-    def write(self, report: Report) -> dict[str, Any]:
-        """Write the page, and return its summary."""
-        assert self._path is not None
+        Args:
+            page: Takes the options that the functions of `abstain.report` share.
+        """
+        if self._path is None:
+            if as_json:
+                print_json(summary())
+            return
+        report = page(**self._options, cautions=warned())
         report.save(self._path, self._command)
-        note(f"Wrote {self._path}.")
-        return report.summary
+        (note if as_json else say)(f"Wrote {self._path}.")
+        if as_json:
+            # The page's own warnings have been cleared of ids, if that was asked for.
+            print_json(report.summary, add_warnings=False)

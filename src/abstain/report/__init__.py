@@ -1,7 +1,6 @@
-"""Pages that a clinical lead can read and sign, and charts for papers and notebooks.
+"""Pages that a clinical lead can read and sign.
 
-A result becomes a plain summary, the summary becomes charts, and both fill a page. The general charts are in
-`abstain.report.charts`.
+A result becomes a plain summary, the summary becomes charts, and both fill a page.
 """
 
 from abstain.report.making import audit_report, comparison_report, fit_report, monitor_report, refusal_report

@@ -1,4 +1,4 @@
-"""Every kind of chart, defined once: for the page, for notebooks, for the study and for papers.
+"""Every kind of chart, defined once: for the page, for notebooks and for the study.
 
 Names travel as data values under fixed field names, so none can reach a Vega expression. Series differ in
 dash or shape as well as in colour, and the colours are Okabe and Ito's, made for colour-blind readers.
@@ -16,22 +16,6 @@ import numpy as np
 from abstain.report.drawing import Chart
 from abstain.report.series import Axis, Box, Curve, Estimate, Mark
 from abstain.report.text import distinct_labels, shortened, visible
-
-__all__ = [
-    "Axis",
-    "Box",
-    "Chart",
-    "Curve",
-    "Estimate",
-    "Mark",
-    "bars",
-    "boxes",
-    "curves",
-    "histograms",
-    "icon_array",
-    "intervals",
-    "panels",
-]
 
 WIDTH, HEIGHT = 360, 240
 """Of the plotting area: small enough that a phone can show the text at a readable size."""
@@ -79,7 +63,6 @@ def curves(lines: Sequence[Curve], x: Axis, y: Axis, *, marks: Sequence[Mark] = 
     }
     bands, layers = [], []
     for line in lines:
-        shape: dict[str, Any] = {"interpolate": "step-after" if line.steps else "linear", "clip": True}
         columns = {"x": line.x, "y": line.y}
         if line.low is not None:
             columns |= {"low": line.low, "high": line.high}
@@ -89,11 +72,11 @@ def curves(lines: Sequence[Curve], x: Axis, y: Axis, *, marks: Sequence[Mark] = 
         ]
         base = _chart(rows).encode(_position(alt.X, "x", x))
         if line.low is not None:
-            band = base.mark_area(opacity=0.16, color=colours[line.name], **shape)
+            band = base.mark_area(opacity=0.16, color=colours[line.name], clip=True)
             bands.append(band.encode(_position(alt.Y, "low", y), alt.Y2("high:Q")))
         base = base.encode(_position(alt.Y, "y", y))
         layers.append(
-            base.mark_line(strokeWidth=1.5 if line.guide else 2, **shape).encode(order="n:Q", **styles)
+            base.mark_line(strokeWidth=1.5 if line.guide else 2, clip=True).encode(order="n:Q", **styles)
         )
         if line.points:
             layers.append(base.mark_circle(size=36, opacity=1, color=colours[line.name]))
@@ -101,7 +84,7 @@ def curves(lines: Sequence[Curve], x: Axis, y: Axis, *, marks: Sequence[Mark] = 
 
 
 def histograms(
-    edges: Any, heights: Mapping[str, Any], x: Axis, y: Axis, *, marks: Sequence[Mark] = (), title: str = ""
+    edges: Any, heights: Mapping[str, Any], x: Axis, y: Axis, *, marks: Sequence[Mark] = ()
 ) -> Chart:
     """Histograms over the same bins, as outlines with a pale fill."""
     corners = np.repeat(edges, 2)
@@ -109,7 +92,7 @@ def histograms(
     for name, values in heights.items():
         outline = np.concatenate([[0], np.repeat(values, 2), [0]])
         lines.append(Curve(name, corners, outline, np.zeros(len(outline)), outline))
-    return curves(lines, x, y, marks=marks, title=title)
+    return curves(lines, x, y, marks=marks)
 
 
 def intervals(

@@ -23,7 +23,7 @@ class Chart:
     """A chart that shows itself in a notebook, offline, and saves as SVG, PNG or PDF.
 
     Attributes:
-        altair: Its definition. To restyle it: `Chart(chart.altair.properties(width=600))`.
+        altair: Its definition.
     """
 
     altair: Any

@@ -1,16 +1,17 @@
 """A report for each kind of result."""
 
 import re
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
 
-from abstain.errors import AbstainWarning, NotCertifiable
+from abstain.errors import NotCertifiable, collected_warnings
 from abstain.io.atomic import PathLike
 from abstain.monitor.status import MonitorStatus
 from abstain.policy.audit import Audit
 from abstain.policy.comparison import Comparison
 from abstain.policy.policy import Policy
 from abstain.predictions import Predictions
+from abstain.predictions.checks import require_predictions
 from abstain.report.page import Report
 from abstain.report.summary import pages
 from abstain.report.thumbnails import check_images, thumbnails
@@ -53,15 +54,20 @@ def refusal_report(
     *,
     score: str | Score = "auto",
     seed: int = 0,
+    combine: Literal["probabilities", "logits"] | None = None,
+    weights: Sequence[float] | None = None,
+    decision_threshold: float | None = None,
     row_details: bool = True,
     images: PathLike | None = None,
     cautions: Iterable[str] = (),
 ) -> Report:
-    """The page for a target that `fit` could not certify. The last options are those of `fit_report`.
+    """The page for a target that `fit` could not certify.
 
-    Args:
-        score: The score to draw. The model's own confidence stands in for one that has yet to learn.
+    Give `score` to `decision_threshold` as `fit` had them. The model's own confidence stands in for a score
+    that has yet to learn. The other options are those of `fit_report`.
     """
+    require_predictions(data)
+    data = data._decided_by(combine, weights, decision_threshold)
 
     def summarise() -> pages.Summary:
         return pages.of_refusal(refusal, data, score, seed, row_details=row_details)
@@ -73,11 +79,20 @@ def comparison_report(
     comparison: Comparison,
     data: Predictions,
     *,
+    combine: Literal["probabilities", "logits"] | None = None,
+    weights: Sequence[float] | None = None,
+    decision_threshold: float | None = None,
     row_details: bool = True,
     images: PathLike | None = None,
     cautions: Iterable[str] = (),
 ) -> Report:
-    """The page for `abstain.compare(data)`. The options are those of `fit_report`."""
+    """The page for `abstain.compare(data)`.
+
+    Give `combine`, `weights` and `decision_threshold` as `compare` had them. The other options are those of
+    `fit_report`.
+    """
+    require_predictions(data)
+    data = data._decided_by(combine, weights, decision_threshold)
 
     def summarise() -> pages.Summary:
         return pages.of_comparison(comparison, data, row_details=row_details)
@@ -121,10 +136,8 @@ def _report(
     if images is not None:
         check_images(images, row_details=row_details)
     # The user has had these warnings from the result itself. Here they are for the page's reader.
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", AbstainWarning)
+    with collected_warnings() as raised:
         summary = summarise()
-    raised = (str(each.message) for each in caught if each.category is AbstainWarning)
     # The result's own warnings quote only classes and groups. Any other may quote an id.
     own = summary.get("warnings", ())
     texts = [*([cautions] if isinstance(cautions, str) else cautions), *raised, *own]

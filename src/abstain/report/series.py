@@ -1,13 +1,10 @@
 """What charts are made of: plain values that know nothing of drawing."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-
-_POINTS_OF_A_DISTRIBUTION = 200
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,6 @@ class Curve:
     high: Any = None
     _: KW_ONLY
     guide: bool = False
-    steps: bool = False
     points: bool = False
 
     @classmethod
@@ -61,14 +57,6 @@ class Curve:
         """The mean of several runs over the same x, with a band from the lowest to the highest."""
         values = np.atleast_2d(np.asarray(runs, dtype=np.float64))
         return cls(name, x, values.mean(axis=0), values.min(axis=0), values.max(axis=0))
-
-    @classmethod
-    def distribution(cls, name: str, runs: Sequence[Any]) -> Self:
-        """The share of values at or under each x, `across` several runs of any lengths."""
-        ordered = [np.sort(np.asarray(run, dtype=np.float64)) for run in runs]
-        pooled = np.concatenate(ordered)
-        x = np.unique(np.quantile(pooled[np.isfinite(pooled)], np.linspace(0, 1, _POINTS_OF_A_DISTRIBUTION)))
-        return cls.across(name, x, [run.searchsorted(x, "right") / len(run) for run in ordered])
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,10 @@ def of_comparison(comparison: Comparison, data: Predictions | None, *, row_detai
     warn_of_repeated_ids(data)
     rows = require_labelled(_with_ids(data))
     if not np.array_equal(rows.errors, leader.errors):
-        raise _other_rows("Give it the rows that were compared, in the same order and under the same rule.")
+        raise _other_rows(
+            "Give it the rows that were compared, in the same order, with the same combine=, weights= and "
+            "decision_threshold=."
+        )
     figures = Scored(rows, rows, leader.values).figures(row_details=row_details)
     # A band that took a unit's rows as independent would be too narrow.
     return about | summary | figures | {"rows_share_units": comparison.units < comparison.rows}
