@@ -26,9 +26,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.core: pyproject.toml | $(BIN)/python
+	@echo "Installing abstain into .venv: a minute or two."
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
+	@echo "Installing every extra into .venv: about 7 GB, and several minutes."
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	@touch $@ .venv/.core

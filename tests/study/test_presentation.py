@@ -4,7 +4,9 @@ import pytest
 from abstain import InputError
 from abstain.study import Results, run_study
 from abstain.study.measures import Estimate
+from abstain.study.presentation import gini
 from abstain.study.presentation.tables import Table, bounded, spread
+from abstain.study.results import tidy_table
 from tests.study.support import saved_study
 
 
@@ -57,3 +59,18 @@ def test_another_file_is_not_taken_for_results(tmp_path):
     (tmp_path / "other.csv").write_text("a,b\n1,2\n")
     with pytest.raises(InputError, match=r"other\.csv"):
         Results.load(tmp_path / "other.csv")
+
+
+def test_a_figure_names_the_methods_that_lack_seeds():
+    def rows(method, seed, ran):
+        base = {"data": "d", "model": "m", "method": method, "seed": seed}
+        figures = [{**base, "metric": "risk", "setting": at, "value": at / 10} for at in (0.5, 1.0)]
+        return figures if ran else [{**base, "metric": "failed"}]
+
+    runs = {"gini": (True, True), "confidnet": (False, False), "sat": (True, False)}
+    table = tidy_table(
+        row for name, own in runs.items() for seed in (0, 1) for row in rows(name, seed, own[seed])
+    )
+    _, (chart,) = next(gini.figures(Results(table)))
+    domain = chart.altair.to_dict()["layer"][-1]["encoding"]["color"]["scale"]["domain"]
+    assert domain == ["gini", "confidnet (n=0)", "sat (n=1)"]

@@ -23,7 +23,7 @@ def test_a_killed_study_repeats_no_finished_run(tmp_path):
 
     def run(folder):
         done = []
-        results = run_study(study, folder, cpus=1, figures=None, announce=lambda *ended: done.append(ended))
+        results = run_study(study, folder, cpus=1, figures=None, announce=done.append)
         return results.table, len(done)
 
     resumed, done = run(tmp_path / "killed")

@@ -1,7 +1,7 @@
 """abstain study"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -10,29 +10,36 @@ from abstain.errors import InputError
 from abstain.wording import count
 
 if TYPE_CHECKING:
-    from abstain.study.store import Outcome, Store
-    from abstain.study.tasks import Task
+    from abstain.study.store import Store
 
 
 def study(
-    file: Annotated[Path, typer.Argument(help="The study: a TOML file.", show_default=False)],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The study: a TOML file.")],
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", help="The folder of results. By default NAME-results.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FOLDER", help="Where to write the results.  [default: NAME-results]"
+        ),
     ] = None,
     data: Annotated[
         Path | None,
         typer.Option(
-            help="What the file's paths are relative to. By default $ABSTAIN_DATA, else its folder."
+            metavar="FOLDER",
+            help="What the file's paths are relative to.  [default: $ABSTAIN_DATA, else its folder]",
         ),
     ] = None,
     runs: Annotated[
-        Path | None, typer.Option(help="Where finished runs are kept. By default runs/ in the output.")
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Where finished runs are kept.  [default: runs/ in the output]"),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file and list the runs.")] = False,
     finished_only: Annotated[
         bool, typer.Option("--finished-only", help="Start no run; make the results of what is finished.")
     ] = False,
-    figures: Annotated[str, typer.Option(help="svg, png, pdf or none.")] = "svg",
+    figures: Annotated[
+        Literal["svg", "png", "pdf", "none"],
+        typer.Option(metavar="svg|png|pdf|none", help="The figures' format."),
+    ] = "svg",
     ray: Annotated[
         str | None,
         typer.Option(
@@ -40,17 +47,20 @@ def study(
         ),
     ] = None,
     cpus: Annotated[
-        int | None, typer.Option(min=1, help="CPUs for each run. By default all; on Ray, one.")
+        int | None, typer.Option(min=1, metavar="N", help="CPUs for each run.  [default: all; on Ray, 1]")
     ] = None,
     gpus: Annotated[
-        float | None, typer.Option(min=0, help="On Ray: GPUs for each run. By default 0.")
+        float | None, typer.Option(min=0, metavar="N", help="On Ray: GPUs for each run.  [default: 0]")
     ] = None,
     retries: Annotated[
-        int | None, typer.Option(min=0, help="On Ray: new starts of a run whose worker dies. By default 3.")
+        int | None,
+        typer.Option(min=0, metavar="N", help="On Ray: new starts of a run whose worker dies.  [default: 3]"),
     ] = None,
     worker_data: Annotated[
         str | None,
-        typer.Option(help="On Ray: the workers' own copy of the data folder. By default it is sent."),
+        typer.Option(
+            metavar="FOLDER", help="On Ray: the workers' own copy of the data, which is otherwise sent."
+        ),
     ] = None,
 ) -> None:
     """Run a grid of data sets, backbones, methods and seeds, and make the papers' tables and figures."""
@@ -76,7 +86,7 @@ def study(
         cpus=cpus,
         finished_only=finished_only,
         figures=None if figures == "none" else figures,
-        announce=_announce,
+        announce=note,
     )
     say(f"Wrote results.csv, tables.md and tables.tex to {output_folder(file, output)}.")
     if waiting := results.where(metric=NOT_RUN).table.height:
@@ -85,13 +95,6 @@ def study(
         say(f"Failed: {count(results.failures.height, 'result')}. Means are of the other seeds, and say so.")
         print_table(["Data", "Model", "Method", "Seed", "Why"], results.failures.rows(), left=(0, 1, 2, 4))
         raise typer.Exit(Status.ALARM)
-
-
-def _announce(task: "Task", outcome: "Outcome", left: int) -> None:
-    from abstain.study.tasks import describe
-
-    ending = f"FAILED: {outcome.failure}" if outcome.failure else f"done in {outcome.seconds:,.0f} s."
-    note(f"{describe(task)}: {ending} {count(left, 'run')} left.")
 
 
 def _list_runs(file: Path, store: "Store") -> None:

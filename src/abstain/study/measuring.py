@@ -1,7 +1,6 @@
 """From finished runs to the one tidy table."""
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from abstain import progress
-from abstain.errors import AbstainWarning, InputError, warn
+from abstain.errors import InputError, collected_warnings, warn
 from abstain.io import read
 from abstain.predictions import Predictions
 from abstain.predictions.checks import require_labelled, require_valid
@@ -103,8 +102,7 @@ def _measures(plan: Plan, cell: Cell, reader: _Reader, outcomes: Mapping[str, Ou
     if None in ended:
         return absent(NOT_RUN)
     case = cell.case
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", AbstainWarning)
+    with collected_warnings() as caught:
         try:
             loaded = {role: reader(case, source) for role, source in cell.inputs.items()}
             measures = list(plan.protocol.measure(case, cell.method, loaded))
@@ -112,7 +110,7 @@ def _measures(plan: Plan, cell: Cell, reader: _Reader, outcomes: Mapping[str, Ou
             measures = absent(NOT_APPLICABLE, str(reason))
         except InputError as error:
             measures = absent(FAILED, str(error))
-    for said in dict.fromkeys(str(each.message) for each in caught if each.category is AbstainWarning):
+    for said in dict.fromkeys(caught):
         warn(f"{case.entry.name}, {case.model_name}: {said}")
     return measures
 

@@ -1,7 +1,7 @@
 """A study from its file to its folder of results."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from abstain.study.measuring import measure_study
 from abstain.study.on_ray import Cluster, OnRay
 from abstain.study.plan import Plan, plan_study
 from abstain.study.results import Results
-from abstain.study.scheduling import Announce, InProcess, Runner, distinct, finished, run_all
+from abstain.study.scheduling import InProcess, Runner, distinct, finished, run_all
 from abstain.study.store import DataFolder, Store, make_folder
 
 DATA_VARIABLE = "ABSTAIN_DATA"
@@ -41,7 +41,7 @@ def run_study(
     cpus: int | None = None,
     finished_only: bool = False,
     figures: str | None = "svg",
-    announce: Announce = lambda task, outcome, left: None,
+    announce: Callable[[str], None] = lambda line: None,
 ) -> Results:
     """Do the runs of a study file that are not finished, and write its results, tables and figures.
 
@@ -53,6 +53,7 @@ def run_study(
         cpus: Threads for each run. By default all in this process, and one on Ray.
         finished_only: Start no run. What is not finished is marked as not run.
         figures: "svg", "png", "pdf", or None for none.
+        announce: Gets a line of text as each run ends.
     """
     if figures not in ("svg", "png", "pdf", None):
         raise InputError(f"Figures can be svg, png or pdf, not {figures!r}.")

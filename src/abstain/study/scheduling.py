@@ -4,10 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 
 from abstain.study.store import Outcome, Store
-from abstain.study.tasks import Task, need_of, with_needs
-
-Announce = Callable[[Task, Outcome, int], None]
-"""Hears of each run that ends, with the number left."""
+from abstain.study.tasks import Task, describe, need_of, with_needs
+from abstain.wording import count
 
 
 class Runner(ABC):
@@ -63,7 +61,9 @@ def finished(tasks: Iterable[Task], store: Store) -> dict[str, Outcome]:
     return outcomes
 
 
-def run_all(tasks: list[Task], store: Store, runner: Runner, announce: Announce) -> dict[str, Outcome]:
+def run_all(
+    tasks: list[Task], store: Store, runner: Runner, announce: Callable[[str], None]
+) -> dict[str, Outcome]:
     """The outcome of every run by key. A failure spoils only the runs that start from the failed one."""
     outcomes = finished(tasks, store)
     waiting = {key: task for key, task in distinct(tasks, store).items() if key not in outcomes}
@@ -85,5 +85,6 @@ def run_all(tasks: list[Task], store: Store, runner: Runner, announce: Announce)
             if outcome.diverged or not outcome.failure:
                 store.finish(task, outcome)
             outcomes[store.key(task)] = outcome
-            announce(task, outcome, len(waiting) + under_way)
+            ending = f"FAILED: {outcome.failure}" if outcome.failure else f"done in {outcome.seconds:,.0f} s."
+            announce(f"{describe(task)}: {ending} {count(len(waiting) + under_way, 'run')} left.")
     return outcomes

@@ -2,7 +2,6 @@
 
 import dataclasses
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 import torch
 
 from abstain import nn
-from abstain.errors import AbstainWarning, InputError
+from abstain.errors import InputError, collected_warnings
 from abstain.io import write_predictions
 from abstain.nn.data import Dataset
 from abstain.nn.data.arrays import STANDARD_SETS
@@ -34,8 +33,7 @@ def perform(
 ) -> Outcome:
     """Write `result`, or say why not. `weights` is the result of the run that the task starts from."""
     start, failure, diverged = time.monotonic(), None, False
-    with warnings.catch_warnings(record=True) as caught, _using(threads):
-        warnings.simplefilter("always", AbstainWarning)
+    with collected_warnings() as said, _using(threads):
         try:
             if isinstance(task, Train):
                 _train(task, locate, weights, result, device)
@@ -45,8 +43,7 @@ def perform(
             failure, diverged = str(error), isinstance(error, nn.Diverged)
         except Exception as error:  # Out of memory, or a fault in a user's network: the other runs go on.
             failure = f"{type(error).__name__}: {error}"
-    said = dict.fromkeys(str(each.message) for each in caught if each.category is AbstainWarning)
-    return Outcome(round(time.monotonic() - start, 1), tuple(said), failure, diverged)
+    return Outcome(round(time.monotonic() - start, 1), tuple(dict.fromkeys(said)), failure, diverged)
 
 
 @contextmanager
@@ -136,6 +133,6 @@ def _stepped(model: nn.Model, rows: Dataset, perturbation: nn.Perturbation) -> P
         outputs=outputs if len(parts) > 1 else each[0],
         scores=scores,
         features=None,
-        provenance={STEPPED.format(0): perturbation.provenance()},
+        provenance={STEPPED.format(0): perturbation._provenance()},
         model_id=model.model_id,
     )

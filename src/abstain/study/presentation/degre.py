@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from abstain.report import charts
 from abstain.report.charts import Axis, Chart
-from abstain.study.presentation.tables import Table, bounded, row_name, spread
+from abstain.study.presentation.tables import Table, bounded, row_name, series_name, spread
 from abstain.study.results import Results
 
 KINDS = ("failures", "high_disagreement", "ambiguous")
+_AURC_SCALE = 10_000
 _RANKING = {"aurc": "AURC ×10⁴", "auroc": "AUROC", "aupr_correct": "AUPR", "accuracy": "Accuracy"}
 _DECISIONS = {"accepted_accuracy": "Accepted accuracy", "rejection_rate": "Rejected"}
 _COMPARED = {"aurc": "AURC ×10⁴", "rejection_to_halve_errors": "Rejected to halve the error rate"}
@@ -18,7 +19,7 @@ def sizes(results: Results) -> list[float]:
 
 
 def cell(results: Results, method: str, metric: str, size: float, versus: str | None = None) -> str:
-    scale, digits = (10_000, 0) if metric == "aurc" else (100, 1)
+    scale, digits = (_AURC_SCALE, 0) if metric == "aurc" else (100, 1)
     estimate = results.interval(method, metric, size, versus=versus)
     return bounded(estimate, scale, digits, signed=versus is not None)
 
@@ -65,14 +66,18 @@ def figures(results: Results) -> Iterator[tuple[str, list[Chart]]]:
     ranking, composition = [], []
     for title, own in results.by_model():
         points = [
-            charts.Estimate(method, **vars(own.interval(method, "aurc", size)), series=f"{size:g} members")
+            charts.Estimate(
+                series_name(own, method),
+                *(_AURC_SCALE * each for each in vars(own.interval(method, "aurc", size)).values()),
+                series=f"{size:g} members",
+            )
             for method in own.methods
             for size in sizes(own)
         ]
-        ranking.append(charts.intervals(points, Axis("AURC", zero=True), title=title))
+        ranking.append(charts.intervals(points, Axis(_RANKING["aurc"], zero=True), title=title))
         most = sizes(own)[-1]
         parts = [
-            charts.Estimate(method, float(values.mean()), series=kind.replace("_", " "))
+            charts.Estimate(series_name(own, method), float(values.mean()), series=kind.replace("_", " "))
             for method in own.methods
             for kind in KINDS
             if len(values := own.values(method, "rejected", most, kind))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from abstain.report import charts
 from abstain.report.charts import Axis, Chart
-from abstain.study.presentation.tables import NONE, Table, bounded, number, row_name, spread
+from abstain.study.presentation.tables import NONE, Table, bounded, number, row_name, series_name, spread
 from abstain.study.results import Results
 
 METRICS = {"auroc": "AUROC", "frr_at_95_trr": "FRR at 95% TRR"}
@@ -67,6 +67,9 @@ def figures(results: Results) -> Iterator[tuple[str, list[Chart]]]:
     for metric, name in METRICS.items():
         drawn = []
         for title, own in results.by_model():
-            points = [charts.Estimate(method, **vars(own.interval(method, metric))) for method in own.methods]
+            points = [
+                charts.Estimate(series_name(own, method), **vars(own.interval(method, metric)))
+                for method in own.methods
+            ]
             drawn.append(charts.intervals(points, Axis(name, percent=True), title=title))
         yield metric, drawn

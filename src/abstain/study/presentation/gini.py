@@ -6,7 +6,7 @@ import numpy as np
 
 from abstain.report import charts
 from abstain.report.charts import Axis, Box, Chart, Curve
-from abstain.study.presentation.tables import NONE, Table, bounded, number, row_name, spread
+from abstain.study.presentation.tables import NONE, Table, bounded, number, row_name, series_name, spread
 from abstain.study.results import Results, paired
 
 REFERENCE = "gini"
@@ -155,7 +155,12 @@ def _curve(name: str, results: Results, method: str, metric: str) -> list[Curve]
 
 
 def _curves(results: Results, metric: str) -> list[Curve]:
-    return [line for method in _drawn(results) for line in _curve(method, results, method, metric)]
+    """A method without figures keeps its place, so that each has one colour in every panel."""
+    lines = []
+    for method in _drawn(results):
+        name = series_name(results, method)
+        lines += _curve(name, results, method, metric) or [Curve(name, [], [])] * (name != method)
+    return lines
 
 
 def _reference_curves(results: Results) -> list[Curve]:
@@ -166,7 +171,7 @@ def _reference_curves(results: Results) -> list[Curve]:
 def _boxes(results: Results, metric: str) -> list[Box]:
     coverages = targets(results, metric)
     return [
-        Box.of(method, values, series=f"Target {target:.0%}")
+        Box.of(series_name(results, method), values, series=f"Target {target:.0%}")
         for method in _drawn(results)
         for target in coverages[:: -(-len(coverages) // 3) or 1]
         if (values := by_class(results, method, metric, target)).size

@@ -108,3 +108,10 @@ def row_name(results: Results, method: str) -> str:
     ]
     notes = [f"{count} of {len(own.distinct('seed'))} seeds {status}" for count, status in lacks if count]
     return f"{method} ({', '.join(notes)})" if notes else method
+
+
+def series_name(results: Results, method: str) -> str:
+    """`row_name` for a figure, which has little room: with the number of seeds, if it lacks any."""
+    own = results.where(method=method)
+    lacking = sum(own.where(metric=status).table.height for status in (FAILED, NOT_RUN))
+    return f"{method} (n={len(own.distinct('seed')) - lacking})" if lacking else method
