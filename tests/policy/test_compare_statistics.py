@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from abstain.metrics import aurc, auroc, ranking_summary
-from abstain.policy.comparison.bootstrap import Bootstrap
+from abstain.policy.comparison.bootstrap import Bootstrap, Resampled
 from abstain.policy.comparison.ordering import Ordering
 from tests.support import most_broken
 
@@ -23,7 +23,7 @@ def resampled(bootstrap, values, errors):
 def verdict(values, baseline, errors, rng):
     bootstrap = Bootstrap(rng.permutation(len(errors)), 200, rng)
     ours, theirs = (resampled(bootstrap, each, errors)[0] for each in (values, baseline))
-    return bootstrap.verdict(ours - theirs, theirs.exact, errors.sum())
+    return bootstrap.verdicts([ours - theirs], theirs.exact, errors.sum())[0]
 
 
 @pytest.mark.parametrize("decimals", [1, 12])
@@ -111,3 +111,18 @@ def test_repeating_each_units_rows_does_not_narrow_the_interval():
 
     assert width(np.arange(400).repeat(9), 9) == pytest.approx(width(np.arange(400), 1), rel=0.15)
     assert width(rng.permutation(3600), 9) < 0.5 * width(np.arange(400), 1)
+
+
+def test_verdicts_hold_for_all_scores_at_once_and_copies_cost_nothing():
+    rng = np.random.default_rng(0)
+    bootstrap = Bootstrap(np.arange(200), 100, rng)
+
+    def difference(size):
+        return Resampled(size / 100, size / 100, (size + rng.normal(size=200)) / 100)
+
+    tables = [[difference(size) for size in rng.normal(size=12)] for _ in range(60)]
+    mistaken = [set(bootstrap.verdicts(table, 0.1, 120)) != {"no clear difference"} for table in tables]
+    uncorrected = [max(abs(each.exact) for each in table) > 0.0196 for table in tables]
+    assert sum(mistaken) <= most_broken(60, 0.05) < sum(uncorrected)
+    others = [difference(9) for _ in range(10)]
+    assert bootstrap.verdicts([difference(-2.5)] * 10 + others, 0.1, 120) == ["better"] * 10 + ["worse"] * 10

@@ -4,6 +4,7 @@ Units are dealt into buckets, which are then as independent and alike as units a
 for each bucket. A score's order is cut into segments, so that a resample is one product with a small table.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
@@ -18,8 +19,6 @@ Interval = tuple[float, float]
 LEVEL = 0.95
 LEAST_FOR_VERDICT = 10
 """With fewer errors, or fewer units, a bootstrap interval is too narrow to decide on."""
-FEW = 100
-"""With fewer errors, or fewer units, resamples are skewed, and their percentiles alone decide too often."""
 NEGLIGIBLE = 1e-3
 """A relative change in AURC that rounding among nearly tied rows can cause."""
 
@@ -112,18 +111,39 @@ class Bootstrap:
             Resampled(figures["auroc"], float(auroc[0]), auroc[1:]),
         )
 
-    def verdict(self, difference: Resampled, baseline_aurc: float, errors: int) -> Verdict:
-        """From a score's AURC less the baseline's."""
-        interval, cases = difference.interval(-1.0), min(errors, self.units)
-        if (
-            interval is None
-            or cases < LEAST_FOR_VERDICT
-            or (cases < FEW and abs(difference.exact) <= _STANDARD_ERRORS * np.nanstd(difference.draws))
-            or abs(difference.exact) <= NEGLIGIBLE * baseline_aurc
-        ):
-            return "no clear difference"
-        # A difference within segments has no spread in the resamples, so it must not decide alone.
-        hidden = difference.exact - difference.coarse
-        if interval[1] < min(0.0, hidden) and difference.exact < 0:
-            return "better"
-        return "worse" if interval[0] > max(0.0, hidden) and difference.exact > 0 else "no clear difference"
+    def verdicts(self, differences: Sequence[Resampled], baseline_aurc: float, errors: int) -> list[Verdict]:
+        """From each score's AURC less the baseline's. They hold all at once, at about LEVEL."""
+        if not differences or min(errors, self.units) < LEAST_FOR_VERDICT or not baseline_aurc:
+            return ["no clear difference"] * len(differences)
+        large = _beyond_chance(differences, NEGLIGIBLE * baseline_aurc / _STANDARD_ERRORS)
+        return [
+            _direction(difference) if clear else "no clear difference"
+            for difference, clear in zip(differences, large, strict=True)
+        ]
+
+
+def _beyond_chance(differences: Sequence[Resampled], least_spread: float) -> np.ndarray:
+    """Romano and Wolf's step-down: each must exceed what the largest of those left reaches by chance.
+
+    The resamples are shared, so scores that rank alike count as one.
+    """
+    noise = np.nan_to_num(np.array([each.draws - each.coarse for each in differences]))
+    spreads = np.maximum(noise.std(axis=1), least_spread)
+    sizes, noise = np.abs([each.exact for each in differences]) / spreads, np.abs(noise) / spreads[:, None]
+    clear = np.zeros(len(differences), dtype=bool)
+    for largest in np.argsort(-sizes):
+        if sizes[largest] <= max(_STANDARD_ERRORS, np.quantile(noise[~clear].max(axis=0), LEVEL)):
+            break
+        clear[largest] = True
+    return clear
+
+
+def _direction(difference: Resampled) -> Verdict:
+    interval = difference.interval(-1.0)
+    if interval is None:
+        return "no clear difference"
+    # A difference within segments has no spread in the resamples, so it must not decide alone.
+    hidden = difference.exact - difference.coarse
+    if interval[1] < min(0.0, hidden) and difference.exact < 0:
+        return "better"
+    return "worse" if interval[0] > max(0.0, hidden) and difference.exact > 0 else "no clear difference"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from abstain import metrics, progress, wording
 from abstain.errors import InputError
 from abstain.metrics.inputs import checked_whole
 from abstain.policy import splitting
-from abstain.policy.comparison.bootstrap import LEAST_FOR_VERDICT, Bootstrap
+from abstain.policy.comparison.bootstrap import LEAST_FOR_VERDICT, Bootstrap, Resampled
 from abstain.policy.comparison.ordering import Ordering
 from abstain.policy.comparison.outside import Mixing
 from abstain.policy.comparison.result import ComparedScore, Comparison, OutsideFigures
@@ -22,6 +23,7 @@ from abstain.scores.api import look_up, resolve
 from abstain.scores.column import Column
 from abstain.scores.msp import MSP
 from abstain.scores.registry import stored_settings
+from abstain.scores.rowwise import require_finite_features
 
 LEAST_ROWS_TO_LEARN = 30
 LEAST_ERRORS_TO_LEARN = 5
@@ -40,7 +42,7 @@ def compare(
     weights: Sequence[float] | None = None,
     decision_threshold: float | None = None,
 ) -> Comparison:
-    """Every score that applies, with bootstrap intervals and a paired verdict against `msp`.
+    """Every score that applies, with bootstrap intervals and paired verdicts against `msp`.
 
     Do not certify the winner on the same rows: that voids the guarantee. `fit` can choose validly: "auto".
 
@@ -58,8 +60,8 @@ def compare(
     data = data._decided_by(combine, weights, decision_threshold)
     warn_of_repeated_ids(data)
     candidates = _candidates(data, scores)
-    _refuse_gaps(data, candidates)
     data = require_labelled(data)
+    _refuse_gaps(data, candidates)
     assert data.labels is not None
 
     places, row_folds = splitting.shuffle(data, seed), splitting.folds(data, folds, seed)
@@ -130,14 +132,13 @@ def _alike(first: Score, second: Score) -> bool:
 
 
 def _refuse_gaps(data: Predictions, candidates: Sequence[Candidate]) -> None:
-    """Refuse NaN in what the scores will read, while rows still have the numbers that the user knows."""
+    """Refuse NaN in what the scores will read, rather than leave those scores out."""
     read = {column for candidate in candidates for column in candidate.score.columns}
     for name, values in data.scores.items():
         if name in read:
-            refuse_rows(data, np.isnan(values) & data.labelled, f"has NaN for the score {name!r}")
+            refuse_rows(data, np.isnan(values), f"has NaN for the score {name!r}")
     if data.features is not None and not all(candidate.score.fitted for candidate in candidates):
-        gaps = ~np.isfinite(data.features).all(axis=1) & data.labelled
-        refuse_rows(data, gaps, "has NaN or an infinity among its features")
+        require_finite_features(data)
 
 
 def _why_not_learn(data: Predictions, units: int, folds: int) -> str | None:
@@ -170,6 +171,7 @@ def _judged(
     inside = slice(len(data))
     frame = Ordering.of(candidates[0].values[inside])
     lines: list[ComparedScore] = []
+    differences: list[Resampled] = []
     for candidate in progress.track(candidates, "Resampling"):
         predicted = candidate.predicted[inside]
         errors = predicted != data.labels
@@ -179,6 +181,7 @@ def _judged(
         if not lines:
             baseline = aurc
         difference = aurc - baseline
+        differences.append(difference)
         confidence = _confidence(candidate, inside)
         notes = list(candidate.notes)
         if candidate.outside_failure:
@@ -191,9 +194,7 @@ def _judged(
                 auroc_interval=auroc.interval(),
                 aurc_change=difference.exact / baseline.exact if baseline.exact else math.nan,
                 difference_interval=difference.interval(-1.0),
-                verdict=bootstrap.verdict(difference, baseline.exact, int(data.errors.sum()))
-                if lines
-                else "baseline",
+                verdict="baseline",
                 accuracy=1 - int(errors.sum()) / len(errors),
                 changes_predictions=bool((predicted != data.predicted).any()),
                 ece=math.nan if confidence is None else metrics.ece(confidence, ~errors),
@@ -205,7 +206,8 @@ def _judged(
                 confidence=confidence,
             )
         )
-    return lines
+    verdicts = bootstrap.verdicts(differences[1:], baseline.exact, int(data.errors.sum()))
+    return [lines[0], *(replace(line, verdict=each) for line, each in zip(lines[1:], verdicts, strict=True))]
 
 
 def _confidence(candidate: Candidate, rows: slice) -> np.ndarray | None:

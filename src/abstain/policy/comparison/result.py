@@ -12,7 +12,6 @@ from abstain import wording
 from abstain.errors import unknown_name
 from abstain.policy.comparison.bootstrap import LEVEL, Interval, Verdict
 
-FORMAT_VERSION = 1
 SELECTION_WARNING = (
     "Certifying the winner of this table on the same rows voids the guarantee, because they chose it. "
     "Let fit choose, with its default score 'auto' (--score auto): it tunes on some rows and certifies "
@@ -115,7 +114,6 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values. An undefined figure is None."""
         return {
-            "format_version": FORMAT_VERSION,
             "accuracy": self.accuracy,
             **_plain(self),
             "skipped": [{"name": name, "reason": reason} for name, reason in self.skipped.items()],

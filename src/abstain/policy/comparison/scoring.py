@@ -1,6 +1,5 @@
 """Every candidate's values on rows that it has not learned from."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from abstain import progress
-from abstain.errors import AbstainWarning, InputError
+from abstain.errors import InputError, collected_warnings
 from abstain.policy.comparison.ordering import Ordering
 from abstain.predictions import Predictions
 from abstain.scores import Score
@@ -42,15 +41,14 @@ class Candidate:
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """Keep its warnings as notes, and its failure as a reason, so that it cannot spoil the table."""
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", AbstainWarning)
+        with collected_warnings() as messages:
             try:
                 yield
             except Exception as error:
                 if not isinstance(error, InputError) and type(self.score).__module__.startswith("abstain."):
                     raise
                 self.failure = f"failed: {str(error).rstrip('.') or type(error).__name__}"
-        self.notes = list(dict.fromkeys([*self.notes, *(str(warning.message) for warning in caught)]))
+        self.notes = list(dict.fromkeys([*self.notes, *messages]))
 
     def record(self, fitted: Score, part: Predictions, rows: np.ndarray) -> None:
         prepared = fitted.prepare(part)
