@@ -15,6 +15,7 @@ from abstain.nn import (
     Perturbation,
     Recipe,
     Run,
+    backbones,
     checkpoint,
     infer,
     load,
@@ -153,10 +154,54 @@ def test_a_timm_model_sees_images_as_timm_prepares_them(photos):
     assert (data.classes[0], data.ids.tolist()) == ("n01440764", ["0.png", "1.png"])
 
 
+@pytest.mark.parametrize("mode", ["center", "squash"])
+def test_files_and_arrays_are_cropped_as_timm_crops(mode, tmp_path, monkeypatch):
+    timm = pytest.importorskip("timm")
+    settings = {"input_size": (3, 32, 32), "crop_pct": 0.8, "crop_mode": mode, "interpolation": "bilinear"}
+    config = backbones.timm_config("test_resnet") | settings | IMAGENET
+    monkeypatch.setattr(backbones, "timm_config", lambda name: config)
+    safetensors.torch.save_model(timm.create_model("test_resnet"), str(tmp_path / "weights"))
+    model = load("timm:test_resnet", weights=tmp_path / "weights", device="cpu")
+    image = np.random.default_rng(0).integers(0, 256, (32, 50, 3), np.uint8)
+    save_image(tmp_path / "files" / "0.png", image)
+    np.savez(tmp_path / "arrays.npz", images=image[None])
+    expected = timm.data.create_transform(**settings, **IMAGENET)(Image.fromarray(image))
+    for source in ("files", "arrays.npz"):
+        inputs, _ = next(iter(model.loader(read_source(Data(tmp_path / source)))))
+        np.testing.assert_allclose(inputs[0], expected, atol=0.03)
+
+
+def test_one_mean_makes_a_timm_model_grey(tmp_path):
+    network = pytest.importorskip("timm").create_model("test_resnet", in_chans=1, num_classes=3)
+    safetensors.torch.save_model(network, str(tmp_path / "weights"))
+    grey = {"image_size": 12, "mean": np.array([0.5]), "std": [0.25], "classes": [0, 1, 2]}
+    model = load("timm:test_resnet", weights=tmp_path / "weights", device="cpu", **grey)
+    assert model.infer(load_data(stripes_npz(tmp_path / "stripes.npz"))["test"][:2]).logits.shape == (2, 3)
+
+
+def saved_with_a_model(folder, kind, settings):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1])
+    transformers.ResNetForImageClassification(config).save_pretrained(folder)
+    processor = getattr(transformers, f"{kind}ImageProcessor")(**settings)
+    processor.save_pretrained(folder)
+    return processor
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"), [("MobileViT", {}), ("Levit", {}), ("ViT", {"do_rescale": False})]
+)
+def test_a_processor_that_does_more_is_refused(kind, settings, tmp_path):
+    saved_with_a_model(tmp_path, kind, settings)
+    with pytest.raises(InputError, match="your own loader"):
+        load(tmp_path, device="cpu")
+
+
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
         ("ViT", {"size": {"height": 32, "width": 32}}),
+        ("DeiT", {"size": {"height": 40, "width": 40}, "crop_size": {"height": 32, "width": 32}}),
         ("ConvNext", {"size": {"shortest_edge": 32}}),
         ("Bit", {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}}),
     ],
@@ -164,11 +209,7 @@ def test_a_timm_model_sees_images_as_timm_prepares_them(photos):
 def test_a_hugging_face_image_model_sees_images_as_its_processor_prepares_them(
     kind, settings, photos, tmp_path
 ):
-    transformers = pytest.importorskip("transformers")
-    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1])
-    transformers.ResNetForImageClassification(config).save_pretrained(tmp_path / "model")
-    processor = getattr(transformers, f"{kind}ImageProcessor")(**settings)
-    processor.save_pretrained(tmp_path / "model")
+    processor = saved_with_a_model(tmp_path / "model", kind, settings)
     model, rows = load(tmp_path / "model", device="cpu"), read_source(Data(photos))
     expected = processor([Image.open(file) for file in sorted(photos.iterdir())], return_tensors="pt")
     assert (next(iter(model.loader(rows)))[0] - expected["pixel_values"]).abs().mean() < 0.01

@@ -9,19 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 from torch import nn
 
 from abstain.errors import InputError, listing
 from abstain.io.atomic import PathLike
 from abstain.nn import backbones, checkpoint
 from abstain.nn.data.forms import Form, ImageForm, TextForm, load_tokenizer
-from abstain.nn.devices import DeviceLike, choose_device
+from abstain.nn.devices import CPU, DeviceLike, choose_device
 from abstain.nn.inference import own_classes
 from abstain.nn.model import Model
 from abstain.nn.settings import TEXT_PREFIX
 from abstain.predictions.classes import declared_classes
 
 _BICUBIC = 3  # Pillow's number for it, as Hugging Face stores it.
+_PIXEL_TOLERANCE = 0.03
 
 
 def load(
@@ -34,7 +36,7 @@ def load(
     std: Sequence[float] | None = None,
     device: DeviceLike = None,
 ) -> Model:
-    """Load a checkpoint of `train`, "timm:NAME", "hf:NAME", or "module:function". Nothing is unpickled.
+    """Load a checkpoint of `train`, "timm:NAME", "hf:NAME", or "module:function".
 
     Args:
         weights: Safetensors files, one a member, for a timm architecture or a function.
@@ -43,6 +45,7 @@ def load(
             has its own; a checkpoint's cannot be changed.
     """
     name, chosen = os.fspath(source), choose_device(device)
+    mean, std = (None if values is None else tuple(map(float, values)) for values in (mean, std))
     files = [weights] if isinstance(weights, str | os.PathLike) else list(weights)
     if Path(name).is_file() or name.endswith(".safetensors"):
         if files or any(each is not None for each in (classes, image_size, mean, std)):
@@ -52,7 +55,7 @@ def load(
         return checkpoint.read_checkpoint(name, chosen)
     form: Form
     if name.startswith(("timm:", "timm/")):
-        members, form, names = _timm(name, files, image_size, classes)
+        members, form, names = _timm(name, files, image_size, classes, len(mean) if mean else 3)
     elif name.startswith(TEXT_PREFIX) or Path(name).is_dir() or ("/" in name and ":" not in name):
         if files:
             raise InputError(
@@ -62,8 +65,8 @@ def load(
     elif ":" in name:
         if image_size is None or mean is None or std is None or not files:
             raise InputError(
-                f"{name} needs --weights, and the --image-size, --mean and --std that it was trained with "
-                "(for plain pixels from 0 to 1: --mean 0,0,0 --std 1,1,1)."
+                f"{name} needs --weights-file, and the --image-size, --mean and --std that it was trained "
+                "with (for plain pixels from 0 to 1: --mean 0,0,0 --std 1,1,1)."
             )
         members = [_with_weights(_built(name), file) for file in files]
         form, names = ImageForm((image_size, image_size)), None
@@ -80,8 +83,8 @@ def load(
 def _changed(form: Form, size: int | None, mean: Sequence[float] | None, std: Sequence[float] | None) -> Form:
     changes: dict[str, Any] = {
         "size": size and (size, size),
-        "mean": mean and tuple(mean),
-        "std": std and tuple(std),
+        "mean": mean,
+        "std": std,
     }
     changes = {name: value for name, value in changes.items() if value}
     if isinstance(form, TextForm):
@@ -92,22 +95,25 @@ def _changed(form: Form, size: int | None, mean: Sequence[float] | None, std: Se
 
 
 def _timm(
-    name: str, files: Sequence[PathLike], size: int | None, classes: Sequence[Any] | None
+    name: str, files: Sequence[PathLike], size: int | None, classes: Sequence[Any] | None, channels: int
 ) -> tuple[list[nn.Module], Form, Any]:
     config, shape = backbones.timm_config(name), None if size is None else (size, size)
     interpolation: Any = "bicubic" if config["interpolation"] == "bicubic" else "bilinear"
-    crop = None if config["crop_mode"] == "squash" else config["crop_pct"]
-    form = ImageForm(tuple(config["input_size"][1:]), config["mean"], config["std"], crop, interpolation)
+    form = ImageForm(
+        tuple(config["input_size"][1:]), config["mean"], config["std"], config["crop_pct"], interpolation
+    )
+    if config["crop_mode"] == "squash":
+        form = msgspec.structs.replace(form, squash=True)
+    options = {"in_chans": channels}
     if files:
-        width = {} if classes is None else {"num_classes": len(classes)}
-        return (
-            [_with_weights(backbones.create_timm(name, False, shape, **width), file) for file in files],
-            form,
-            None,
-        )
+        options |= {} if classes is None else {"num_classes": len(classes)}
+        members = [
+            _with_weights(backbones.create_timm(name, False, shape, **options), file) for file in files
+        ]
+        return members, form, None
     from timm.data import ImageNetInfo, infer_imagenet_subset
 
-    network = backbones.create_timm(name, True, shape)
+    network = backbones.create_timm(name, True, shape, **options)
     if not network.num_classes:
         raise InputError(
             f"{name} has no classifier. Train one: abstain train DATA --backbone {name} --pretrained"
@@ -134,8 +140,10 @@ def _processor_form(name: str) -> ImageForm:
     from transformers import AutoImageProcessor
 
     try:
-        settings = AutoImageProcessor.from_pretrained(name, trust_remote_code=False).to_dict()
+        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        settings = processor.to_dict()
         size, crop = settings["size"], None
+        squash: Any = msgspec.UNSET
         if size.get("shortest_edge"):
             edge = size["shortest_edge"]
             side = settings["crop_size"]["height"] if settings.get("do_center_crop") else edge
@@ -145,25 +153,40 @@ def _processor_form(name: str) -> ImageForm:
         elif settings.get("do_center_crop"):
             shape = (settings["crop_size"]["height"], settings["crop_size"]["width"])
             crop = None if shape == (size["height"], size["width"]) else shape[0] / size["height"]
+            squash = True
         else:
             shape = (size["height"], size["width"])
         normalised = settings.get("do_normalize", True)
         mean, std = (settings["image_mean"], settings["image_std"]) if normalised else ([0.0] * 3, [1.0] * 3)
+        interpolation: Any = "bicubic" if settings.get("resample") == _BICUBIC else "bilinear"
+        form = ImageForm(
+            shape, tuple(mean), tuple(std), crop, interpolation, crop_rounds_down=True, squash=squash
+        )
+        if not _prepares_alike(form, processor):
+            raise ValueError("its processor does more than resize, crop and normalise")
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"Cannot tell how {name} prepares images ({error}). Call abstain.nn.infer with your own loader."
         ) from error
-    bicubic = settings.get("resample") == _BICUBIC
-    return ImageForm(
-        shape, tuple(mean), tuple(std), crop, "bicubic" if bicubic else "bilinear", crop_rounds_down=True
-    )
+    return form
+
+
+def _prepares_alike(form: ImageForm, processor: Any) -> bool:
+    """Tried on smooth waves of colour, which show another crop, scale or order of channels."""
+    rows, columns = np.meshgrid(np.linspace(0, 1, 300), np.linspace(0, 1, 400), indexing="ij")
+    waves = np.stack([np.sin(12 * rows), np.cos(12 * columns), np.sin(6 * (rows + columns))], axis=-1)
+    image = (127.5 + 127 * waves).astype(np.uint8)
+    ours, theirs = form.inputs(image[None], CPU), processor(image, return_tensors="pt")["pixel_values"]
+    tolerance = _PIXEL_TOLERANCE / min(form.std)
+    return ours.shape == theirs.shape and bool((ours - theirs).abs().mean() < tolerance)
 
 
 def _built(name: str) -> nn.Module:
     """Call the user's function, from a module on the path or in the working folder, or from a .py file."""
     where, _, function = name.rpartition(":")
     file = Path(where).resolve() if where.endswith(".py") else None
-    sys.path.insert(0, str(file.parent if file else Path.cwd()))
+    folder = str(file.parent if file else Path.cwd())
+    sys.path.insert(0, folder)
     try:
         if file is None:
             module = importlib.import_module(where)
@@ -175,7 +198,7 @@ def _built(name: str) -> nn.Module:
     except Exception as error:  # It is the user's code.
         raise InputError(f"Cannot build the model with {name}: {type(error).__name__}: {error}") from error
     finally:
-        sys.path.pop(0)
+        sys.path.remove(folder)  # The module may have added its own in front.
     if not isinstance(network, nn.Module):
         raise InputError(f"{name} must return a torch.nn.Module, not a {type(network).__name__}.")
     return network
