@@ -127,6 +127,15 @@ def test_wholly_other_labels_for_the_same_rows_are_not_lost():
         assert monitor.update(rows(0, 500, 0.4), fingerprint=True).alarm
 
 
+def test_a_log_that_has_grown_is_refused_and_its_new_rows_are_not():
+    monitor, log = Monitor(policy()), rows(0, 500)
+    monitor.update(log[:300], fingerprint=True)
+    for parts in ([log], [log[:300], log[300:]], [log[:100], log[100:]]):
+        with pytest.raises(InputError, match="first 300 of these 500 rows were fed before"):
+            monitor.update(parts, fingerprint=True)
+    assert monitor.update(log[300:], fingerprint=True).rows == 500
+
+
 def test_batches_that_only_look_alike_both_count():
     monitor, data = Monitor(policy()), rows(0, 10)
     constant = data._replace(stated_confidence=np.full(10, 0.9))

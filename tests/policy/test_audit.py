@@ -152,3 +152,35 @@ def test_a_real_shift_breaks_the_promise():
     assert not audit(watched, clean[5000:]).broken
     with pytest.warns(AbstainWarning, match="Uneven coverage by true class"):
         assert audit(watched, jpeg[5000:]).broken
+
+
+@pytest.mark.parametrize("chosen", ["the surest", "one class", "accepted"])
+def test_labels_that_were_not_given_at_random_cannot_show_a_promise_kept(chosen):
+    data = rows(0, 8000)
+    accepted = policy().apply(data).accepted
+    mask = {
+        # As often accepted as the others, so that the decision alone does not give them away.
+        "the surest": (data.confidence > 0.6) | (data.confidence < 0.1),
+        "one class": data.predicted == 1,
+        "accepted": accepted & (np.arange(8000) % 2 == 0),
+    }[chosen]
+    data = data._replace(labels=np.where(mask, data.predicted, 1 - data.predicted))
+    assert audit(policy(), data).broken
+    with pytest.warns(AbstainWarning, match="no random sample"):
+        result = audit(policy(), with_labels_on(data, mask))
+    assert (result.verdict, result.checks[0].unlabelled) == ("too_few_to_tell", (accepted & ~mask).sum())
+    assert "have no label, and may be wrong" in result.describe()
+
+
+def test_random_labels_or_labels_on_nearly_all_accepted_rows_can_show_it_kept():
+    data = rows(0, 4000, 0.002)
+    assert audit(policy(), with_labels_on(data, np.arange(4000) % 2 == 0)).verdict == "kept"
+    mask = policy().apply(data).accepted & (np.arange(4000) >= 10)
+    assert audit(policy(), with_labels_on(data, mask)).verdict == "kept"
+
+
+def test_a_units_row_is_drawn_blind_to_the_decision_when_only_accepted_rows_have_labels():
+    data = rows(0, 4000, 0.1, power=3, units=np.arange(4000) // 10)
+    whole = audit(policy(), data).checks[0]
+    part = audit(policy(), with_labels_on(data, policy().apply(data).accepted)).checks[0]
+    assert (part.cases, part.wrong) == (whole.cases, whole.wrong)

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from abstain.decisions import Decisions, Reason
-from abstain.errors import warn
+from abstain.errors import InputError, warn
 from abstain.monitor import identity, sampling
 from abstain.monitor.design import Design
 from abstain.monitor.ordering import CLUSTERED, SORTED, OrderCheck
@@ -47,7 +47,7 @@ class Feed:
     def __init__(self, design: Design, state: State, sample: int, *, by_content: bool) -> None:
         self._design, self._before, self._sample = design, state, sample
         self._by_rows = self._by_labels = state
-        self._fingerprint = identity.Fingerprint() if by_content else None
+        self._fingerprint = identity.Fingerprint(state.counts.rows) if by_content else None
         self._order, self._label_order = OrderCheck(), OrderCheck()
         self._rows = self._labels = self._wrong = 0
         self._drawn: list[tuple[float, int, Pending]] = []
@@ -153,6 +153,7 @@ class Feed:
         if not self._rows:
             return Fed(state, False, [])
         key = key if self._fingerprint is None else self._fingerprint.key
+        self._refuse_grown_log()
         earlier = next((seen for seen in state.seen if seen.key == key), None)
         count_labels = earlier is None or self._brings_labels(earlier)
         if earlier is not None:
@@ -182,6 +183,17 @@ class Feed:
             latest = (*others, Seen(key, self._labels, self._wrong, bool(self._sample)))
             state = structs.replace(state, seen=latest[-BATCH_WINDOW:])
         return Fed(state, earlier is not None, drawn)
+
+    def _refuse_grown_log(self) -> None:
+        """Rows that count twice void the bound on false alarms. With units, the repeats are left out."""
+        state = self._before
+        opening = None if self._fingerprint is None or state.units else self._fingerprint.opening_key
+        if any(seen.key == opening for seen in state.seen):
+            raise InputError(
+                f"The first {state.counts.rows:,} of these {self._rows:,} rows were fed before, as in a log "
+                "that grows, and counting them again could raise a false alarm. Nothing was counted: give "
+                "only the new rows."
+            )
 
     def _brings_labels(self, earlier: Seen) -> bool:
         """Whether a batch that is fed again has labels, or a sample, that have not had their turn."""

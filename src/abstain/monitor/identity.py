@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from abstain.predictions import Predictions
+from abstain.predictions.digests import telling_values
 
 WINDOW = 10_000
 """How many of the latest units, or sampled ids, are remembered."""
@@ -43,6 +44,7 @@ def remembered(window: bytes, values: np.ndarray) -> bytes:
 
 
 def _mixed(words: np.ndarray) -> np.ndarray:
+    """Not the mixer of `predictions.digests`: stored states hold keys that this one made."""
     for _ in range(2):
         words = (words ^ (words >> np.uint64(29))) * np.uint64(0xD6E8FEB86659FD93)
     return words
@@ -52,20 +54,19 @@ class Fingerprint:
     """Of a batch's outputs and ids, whatever its labels, its order, its file format or its parts.
 
     Outputs that take only a few values cannot tell two batches apart. Then labels and order count too.
+
+    Args:
+        opening: A number of rows. `opening_key` is the key of so many first rows, if more follow them.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, opening: int) -> None:
+        self._opening = opening
+        self.opening_key: str | None = None
         self._rows = self._outputs_sum = self._whole_sum = 0
         self._values: set[int] = set()
 
     def add(self, part: Predictions) -> None:
-        if part.outputs is not None:
-            first_member = part.outputs[0] if part.outputs.ndim == 3 else part.outputs
-            values = first_member[np.arange(len(part)), part.predicted]
-        elif part.stated_confidence is not None:
-            values = part.stated_confidence
-        else:
-            values = part.scores[min(part.scores)]
+        values = part.scores[min(part.scores)] if part.kind == "predicted" else telling_values(part)[0]
         with np.errstate(over="ignore"):
             rounded = np.nan_to_num(values.astype(np.float32)) + np.float32(0)
         words = rounded.view(np.uint32).astype(np.uint64)
@@ -75,6 +76,8 @@ class Fingerprint:
             ids = (zlib.crc32(ascii(str(name)).encode()) for name in part.ids.tolist())
             words |= np.fromiter(ids, dtype=np.uint64, count=len(part)) << np.uint64(32)
         words = _mixed(words)
+        if 0 <= (within_part := self._opening - self._rows) < len(part):
+            self.opening_key = _rows_key(self._opening, self._outputs_sum + int(words[:within_part].sum()))
         self._outputs_sum += int(words.sum())
         for column in (self._rows + np.arange(len(part)), part.predicted, part.labels):
             words = words if column is None else _mixed(words + column.astype(np.uint64))
@@ -84,4 +87,8 @@ class Fingerprint:
     @property
     def key(self) -> str:
         total = self._outputs_sum if len(self._values) >= _VALUES_THAT_IDENTIFY else self._whole_sum
-        return key_of(f"rows {self._rows} {total % 2**64}")
+        return _rows_key(self._rows, total)
+
+
+def _rows_key(rows: int, total: int) -> str:
+    return key_of(f"rows {rows} {total % 2**64}")

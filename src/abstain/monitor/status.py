@@ -123,7 +123,7 @@ class MonitorStatus:
         else:
             text = (
                 "No label of an accepted row has been counted, so the risk has not been tested. Have a "
-                "random sample labelled (sample=, --sample)."
+                "random sample labelled, with sample= (--sample)."
             )
         if not self._design.promises:
             return (

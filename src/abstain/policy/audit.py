@@ -18,6 +18,7 @@ from abstain.metrics import binomial
 from abstain.metrics.inputs import checked_confidence_level
 from abstain.policy.breakdown import Breakdown, Tally
 from abstain.policy.freshness import rows_seen_before, was_fitted_on
+from abstain.policy.labelling import labels_look_chosen
 from abstain.policy.policy import Policy
 from abstain.policy.promises import (
     claim,
@@ -36,7 +37,6 @@ Verdict = Literal["kept", "broken", "too_few_to_tell", "same_rows", "no_promise"
 _MOST_TRIALS = 10**7
 _CHECKS_DESCRIBED = 5
 _MOST_SEEN = 0.05
-_LOPSIDED_DELTA = 0.005
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Check:
         upper: The rate is at most this, for this check alone. At or under the limit means "kept".
         more_labels: If undecided, roughly how many more labelled rows would decide, were the rate to stay
             as it is. None if it is too near the limit to say.
+        unlabelled: Where labels were not given at random, the accepted rows without one. `upper` takes them
+            for wrong.
     """
 
     promise: Promise
@@ -61,6 +63,7 @@ class Check:
     upper: float
     verdict: Verdict
     more_labels: int | None = None
+    unlabelled: int = 0
 
     @property
     def rate(self) -> float | None:
@@ -170,6 +173,8 @@ class Audit:
             return f"{text} The true share is at least {wording.percent(check.lower, 2)}."
         if check.verdict == "same_rows":
             return text
+        if check.unlabelled:
+            return f"{text} Another {check.unlabelled:,} have no label, and may be wrong."
         if check.more_labels is None:
             return f"{text} No practical number of labels like these would decide."
         more = wording.count(check.more_labels, "more unit" if self.per_unit else "more labelled row")
@@ -257,12 +262,18 @@ def audit(
     refuse_rows(assessed, invalid, f"has NaN for the score {policy.score.label!r}")
     labelled, accepted = require_labelled(assessed), decisions.accepted[assessed.labelled]
     warn_of_repeated_ids(labelled)
-    breakdown = Breakdown.of(labelled, accepted, one_row_a_unit(labelled, seed))
+    unlabelled = None
+    if lopsided := labels_look_chosen(assessed, decisions):
+        # Drawn among the labelled rows alone, a unit's row would not be blind to the decision.
+        drawn = one_row_a_unit(assessed, seed)
+        breakdown = Breakdown.of(labelled, accepted, drawn[assessed.labelled])
+        unlabelled = Breakdown.of(assessed, decisions.accepted, drawn & ~assessed.labelled)
+    else:
+        breakdown = Breakdown.of(labelled, accepted, one_row_a_unit(labelled, seed))
     breakdown.two_class(positive, prevalence)
 
     same_rows = was_fitted_on(policy, data)
-    lopsided = _labels_follow_decisions(accepted, decisions.accepted[~assessed.labelled])
-    checks = _checks(policy, promises, breakdown, 1 - confidence_level, lopsided=lopsided)
+    checks = _checks(policy, promises, breakdown, unlabelled, 1 - confidence_level)
     seen = 0 if same_rows else rows_seen_before(policy, policy.inputs.align(data))
     # Rows that the policy has seen flatter it: they cannot show a promise kept, but broken is broken.
     same_rows = same_rows or (seen > _MOST_SEEN * len(data) and _overall(checks) != "broken")
@@ -293,32 +304,44 @@ def _overall(checks: list[Check]) -> Verdict:
     return next((verdict for verdict in worst_first if verdict in verdicts), "no_promise")
 
 
-def _checks(
-    policy: Policy, promises: tuple[Promise, ...], breakdown: Breakdown, delta: float, *, lopsided: bool
-) -> list[Check]:
+def _risk_cells(policy: Policy, breakdown: Breakdown) -> dict[tuple[str, str | None], Tally]:
     cells = breakdown.group if policy.by == "group" else breakdown.predicted_class
-    counts: dict[tuple[str, str | None], tuple[int, int | None]] = {
-        ("risk", None): (breakdown.overall.accepted, breakdown.overall.wrong),
-        **{("risk", cell.name): (cell.accepted, cell.wrong) for cell in cells},
-        # Missed cases are a share of all of a class's rows, which lopsided labels do not represent.
-        **{("missed", true.name): (true.rows, true.wrong) for true in breakdown.true_class if not lopsided},
-    }
+    return {("risk", None): breakdown.overall, **{("risk", cell.name): cell for cell in cells}}
+
+
+def _checks(
+    policy: Policy,
+    promises: tuple[Promise, ...],
+    breakdown: Breakdown,
+    unlabelled: Breakdown | None,
+    delta: float,
+) -> list[Check]:
+    """`unlabelled` holds the rows without a label, unless the labelled ones can stand for them."""
+    counts = {key: (cell.accepted, cell.wrong) for key, cell in _risk_cells(policy, breakdown).items()}
+    unknown = {} if unlabelled is None else _risk_cells(policy, unlabelled)
+    if unlabelled is None:
+        # Missed cases are a share of all of a class's rows, which chosen labels do not represent.
+        counts |= {("missed", true.name): (true.rows, true.wrong) for true in breakdown.true_class}
     certified, checks = set(policy.certificate.promises), []
     for promise in promises:
-        cases, found = counts.get((promise.kind, promise.name), (0, 0))
+        key = (promise.kind, promise.name)
+        cases, found = counts.get(key, (0, 0))
+        open_cases = unknown[key].accepted if key in unknown else 0
         wrong, each_delta = found or 0, delta / len(promises)
         lower = float(binomial.lower_bound(wrong, cases, each_delta))
-        upper = float(binomial.upper_bound(wrong, cases, delta))
+        upper = float(binomial.upper_bound(wrong + open_cases, cases + open_cases, delta))
         verdict: Verdict = (
             "broken" if lower > promise.limit else "kept" if upper <= promise.limit else "too_few_to_tell"
         )
         more = None
-        if verdict == "too_few_to_tell" and cases:
+        if verdict == "too_few_to_tell" and cases and not open_cases:
             growth = _growth_to_decide(wrong, cases, promise.limit, delta, each_delta)
             if growth is not None:
                 more = math.ceil(wording.rounded_up((growth - 1) * breakdown.overall.rows, 2))
         text = claim(promise, policy.by)
-        checks.append(Check(promise, text, promise in certified, cases, wrong, lower, upper, verdict, more))
+        checks.append(
+            Check(promise, text, promise in certified, cases, wrong, lower, upper, verdict, more, open_cases)
+        )
     return checks
 
 
@@ -335,13 +358,6 @@ def _growth_to_decide(
     return float(trials[decided.argmax()]) / cases if decided.any() else None
 
 
-def _labels_follow_decisions(labelled: np.ndarray, unlabelled: np.ndarray) -> bool:
-    """Whether rows with and without a label are accepted at plainly different rates."""
-    accepted, rows = [labelled.sum(), unlabelled.sum()], [len(labelled), len(unlabelled)]
-    low, high = binomial.interval(accepted, rows, 1 - _LOPSIDED_DELTA)
-    return bool(low.max() > high.min())
-
-
 def _caveats(
     policy: Policy, data: Predictions, seen: int, *, same_rows: bool, lopsided: bool
 ) -> Iterator[str]:
@@ -354,9 +370,9 @@ def _caveats(
         yield "These are the same rows that the policy was fitted on, so they cannot test it."
     if lopsided:
         yield (
-            "Whether a row has a label depends on whether it was accepted, so the coverage shown is not the "
-            "policy's, and missed cases cannot be tested. The risk counts only if the labelled accepted rows "
-            "were drawn at random."
+            "The labelled rows are no random sample: whether a row has a label depends on its decision, "
+            "score or predicted class. So the figures shown are of those rows only, and missed cases cannot "
+            "be tested. A limit is kept only if it holds with every unlabelled accepted row taken for wrong."
         )
     if mismatch := unit_mismatch(policy, data):
         yield mismatch

@@ -125,13 +125,8 @@ class Breakdown(Struct, frozen=True, forbid_unknown_fields=True):
                 )
             worst = sorted(np.flatnonzero(far), key=lambda cell: -abs(own[cell] - rest[cell]))
             if worst:
-                cases = "; ".join(
-                    f"{wording.percent(own[cell])} for {listing([table[cell].name])}, against "
-                    f"{wording.percent(rest[cell])} for the rest"
-                    for cell in worst[:_NAMED_IN_A_WARNING]
-                )
-                more = len(worst) - _NAMED_IN_A_WARNING
-                yield f"Uneven {figure} by {title}: {cases}{f'; and {more:,} more' if more > 0 else ''}."
+                others = _share(part[~far].sum(), whole[~far].sum())
+                yield _uneven(figure, title, [(table[cell].name, own[cell]) for cell in worst], others)
 
     def two_class(self, positive: object = None, prevalence: float | None = None) -> dict[str, Any] | None:
         """Sensitivity, specificity and predictive values among accepted rows; None unless two classes.
@@ -171,6 +166,16 @@ class Breakdown(Struct, frozen=True, forbid_unknown_fields=True):
             "group": [each.to_dict() for each in self.group],
             "two_class": self.two_class(positive, prevalence),
         }
+
+
+def _uneven(figure: str, title: str, cells: list[tuple[str, float]], others: float) -> str:
+    shown = [f"{listing([name])} ({wording.percent(share)})" for name, share in cells[:_NAMED_IN_A_WARNING]]
+    more = f" and {len(cells) - len(shown):,} more" * (len(cells) > len(shown))
+    finding = "few rows are accepted" if figure == "coverage" else "many accepted rows are wrong"
+    return (
+        f"Uneven {figure} by {title}: {finding} for {', '.join(shown)}{more}. "
+        f"The others have {wording.percent(others)}."
+    )
 
 
 def _tally(name: str, outcomes: list[int], labelled: bool) -> Tally:

@@ -1,5 +1,6 @@
 """From labelled outputs to a policy."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,12 +22,20 @@ from abstain.policy.auto import choose_score
 from abstain.policy.breakdown import Breakdown
 from abstain.policy.evidence import Evidence, Reference
 from abstain.policy.inputs import Inputs, overridden
+from abstain.policy.labelling import labels_look_chosen
 from abstain.policy.overlap import Sketch
 from abstain.policy.policy import Policy, cells_of, decide
 from abstain.policy.request import requested_cells, requested_goal
 from abstain.policy.splitting import Deck
 from abstain.predictions import Predictions
-from abstain.predictions.checks import refuse_rows, require_labelled, require_valid, warn_of_repeated_ids
+from abstain.predictions.checks import (
+    refuse_rows,
+    repeated_ids_caution,
+    require_labelled,
+    require_valid,
+    warn_of_repeated_ids,
+)
+from abstain.predictions.classes import as_text
 from abstain.scores import Score
 from abstain.scores.api import resolve
 from abstain.scores.auto import plain_score
@@ -36,6 +45,14 @@ TUNING_SHARE = 0.25
 
 # Leaving out so few unlabelled rows hardly moves a quantile, and lets the risk be shown.
 _NEARLY_ALL = 0.98
+_CHOSEN_LABELS = (
+    "The labelled rows are no random sample: whether a row has a label depends on its score or predicted "
+    "class. The guarantee covers only cases like the labelled ones. To cover all, label rows at random."
+)
+_GIVEN_FITTED = (
+    "The score was given already fitted. The guarantee is void if it learned from any of these rows, which "
+    "cannot be checked. Name the score and pass its rows as tune= to have that checked."
+)
 
 
 def fit(
@@ -67,7 +84,7 @@ def fit(
             predicted class (or group, with `by="group"`) its own limit; the others go to a person.
         coverage: Accept this share of the rows. Needs no labels, and certifies nothing.
         confidence_level: All promises hold together, but for a chance of one minus this.
-        score: A score, its name, a name in `data.scores`, or "auto".
+        score: A score, its name, a name in `data.scores`, or "auto". A fitted one must not have seen `data`.
         by: A threshold for each predicted "class" or each "group".
         max_missed: Certify that at most this share of a true class is accepted with a wrong answer. One
             limit for every class, or a dict by class.
@@ -100,7 +117,7 @@ def fit(
     by = requested_cells(by, goal, min_class_coverage)
     require_valid(data)
     given = data = data._decided_by(combine, weights, decision_threshold)
-    warn_of_repeated_ids(data)
+    repeats = warn_of_repeated_ids(data)
     if goal.needs_labels or data.labelled.mean() >= _NEARLY_ALL:
         data = require_labelled(data)
     elif data.labelled.any():
@@ -162,6 +179,8 @@ def fit(
     policy = Policy(
         chosen, why, selection.threshold, by, selection.thresholds, selection.certificate, inputs, evidence
     )
+    if policy.certified:
+        policy = _with_cautions(policy, given, repeats, given_fitted=chosen is score and chosen.learns)
     if lacking := len(policy.certificate.to_review):
         cells = wording.count(lacking, str(by), "classes" if by == "class" else "groups")
         warn(f"No threshold could be set for {cells}. All such rows go to a person.")
@@ -180,20 +199,37 @@ def certifying_rows(policy: Policy, data: Predictions) -> Predictions:
     return data[deck.unseen() & splitting.one_row_a_unit(data, evidence.seed)]
 
 
+def _with_cautions(policy: Policy, given: Predictions, repeats: int, *, given_fitted: bool) -> Policy:
+    """What puts the guarantee in doubt is said now, and stays beside it in the policy."""
+    cautions = [_GIVEN_FITTED] * given_fitted
+    if policy.evidence.ignored_rows and labels_look_chosen(given, policy.apply(given)):
+        cautions.append(_CHOSEN_LABELS)
+    for caution in cautions:
+        warn(caution)
+    if repeats:
+        cautions.append(repeated_ids_caution(repeats, len(given)))
+    certificate = structs.replace(policy.certificate, notes=(*cautions, *policy.certificate.notes))
+    return dataclasses.replace(policy, certificate=certificate)
+
+
 def _checked_tuning_rows(tune: Predictions, data: Predictions) -> Predictions:
     expected = Inputs.of(data, (), needs_features=False, needs_groups=False)
     tune = expected.align(tune)
     require_valid(tune)
+    if not tune.labelled.any():
+        raise InputError("The tuning rows have no labels. Put them in the rows given as tune= (--tune).")
     shared = tune.fingerprint == data.fingerprint or Sketch.of(tune, len(tune)).shared_rows(data) > 0
     for ours, theirs in ((data.units, tune.units), (data.ids, tune.ids)):
         # Whole numbers are often mere row numbers, which two files share by accident.
         if ours is not None and theirs is not None and (ours is data.units or ours.dtype.kind not in "iuf"):
-            shared = shared or not set(ours.tolist()).isdisjoint(theirs.tolist())
+            shared = shared or bool(set(as_text(ours)[0]) & set(as_text(theirs)[0]) - {""})
     if shared:
         raise InputError(
             "The tuning rows share rows, ids or units with the rows that set the threshold, which would "
             "void the result. Give separate rows, or leave out tune= (--tune) and let fit split them."
         )
+    if data.units is not None and tune.units is None:
+        warn("The tuning rows name no units. If they share any with the other rows, the result is void.")
     return require_labelled(tune)
 
 

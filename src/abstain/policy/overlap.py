@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from abstain.metrics import binomial
 from abstain.predictions import Predictions
+from abstain.predictions.digests import row_digests
 
 STORED_DIGESTS = 128
 _DIGEST_BITS = 48
@@ -16,7 +17,7 @@ _CHANCE_LEVEL = 1e-6
 
 
 def _digests(data: Predictions) -> np.ndarray:
-    return data.row_digests(_COLUMNS_DIGESTED) >> np.uint64(64 - _DIGEST_BITS)
+    return row_digests(data, _COLUMNS_DIGESTED) >> np.uint64(64 - _DIGEST_BITS)
 
 
 class Sketch(Struct, frozen=True, forbid_unknown_fields=True):

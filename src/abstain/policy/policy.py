@@ -87,10 +87,16 @@ class Policy:
         """The policy in plain words, one paragraph a line."""
         lines = [self._outcome(), self.guarantee(), *self.certificate.notes]
         if lacks := self.certificate.to_review:
-            shown = [f"{listing([name])} ({lack})" for name, lack in lacks.items()][:_CELLS_SHOWN]
+            # "And 1 more" would take the room of what it hides.
+            most = _CELLS_SHOWN + (len(lacks) == _CELLS_SHOWN + 1)
+            shown = [f"{listing([name])} ({lack})" for name, lack in lacks.items()][:most]
             more = f"; and {len(lacks) - len(shown):,} more" if len(lacks) > len(shown) else ""
-            lines.append(f"Always sent to a person, by {self.by}: {'; '.join(shown)}{more}.")
+            lines.append(f"Always sent to a person, by {self._cell}: {'; '.join(shown)}{more}.")
         return "\n".join([*lines, f"{self._rule()} {self.why}".strip()])
+
+    @property
+    def _cell(self) -> str:
+        return "predicted class" if self.by == "class" else "group"
 
     def _outcome(self) -> str:
         overall = self.evidence.breakdown.overall
@@ -115,8 +121,7 @@ class Policy:
         )
         score = f"the score {self.score.label!r}" + (f" ({settings})" if settings else "")
         if self.by is not None:
-            cell = "predicted class" if self.by == "class" else "group"
-            return f"A row is accepted when {score} is at most the threshold of its {cell}."
+            return f"A row is accepted when {score} is at most the threshold of its {self._cell}."
         if self.threshold is None:
             return f"No row is accepted, whatever {score}."
         return f"A row is accepted when {score} is at most {self.threshold:.6g}."

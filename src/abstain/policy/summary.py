@@ -16,6 +16,7 @@ def policy_summary(
     breakdown = evidence.breakdown.to_dict(positive, prevalence)
     return {
         "certified": policy.certified,
+        "summary": policy.describe(),
         "guarantee": policy.guarantee(),
         "method": certificate.method,
         "max_risk": certificate.max_risk,

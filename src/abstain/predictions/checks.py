@@ -74,14 +74,19 @@ def _check_numbering(data: Predictions) -> None:
     warn(f"{doubt} They were read as counting from 0.")
 
 
-def warn_of_repeated_ids(data: Predictions) -> None:
-    """Repeated ids hint at rows that are not independent."""
+def warn_of_repeated_ids(data: Predictions) -> int:
+    """Repeated ids hint at rows that are not independent. Gives their count: 0 if units are named."""
     if data.ids is None or data.units is not None:
-        return
+        return 0
     repeats = len(data) - len(distinct(data.ids)[0])
     if repeats:
-        warn(
-            f"{repeats:,} of {len(data):,} rows repeat an earlier id. Rows from one patient, document or "
-            "resampled case are not independent, which voids a certificate. Name what they share with "
-            "units= (--units)."
-        )
+        warn(repeated_ids_caution(repeats, len(data)))
+    return repeats
+
+
+def repeated_ids_caution(repeats: int, rows: int) -> str:
+    return (
+        f"{repeats:,} of {rows:,} rows repeat an earlier id. Rows from one patient, document or "
+        "resampled case are not independent, which voids a certificate. Name what they share with "
+        "units= (--units)."
+    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -16,6 +15,7 @@ from abstain.kernels.threads import cached_property
 from abstain.predictions import classes as coding
 from abstain.predictions.arrays import as_array, as_column, as_numbers, row_name
 from abstain.predictions.classes import NO_CLASS, ClassName
+from abstain.predictions.digests import fingerprint_of
 from abstain.predictions.outputs import (
     checked_outputs,
     checked_unit_interval,
@@ -94,6 +94,8 @@ class Predictions:
         source: Source | None = None,
     ) -> None:
         self.source = source or Source()
+        self._origin: tuple[int, tuple[tuple[int, Any], ...]] | None = None
+        """For a part of other rows: their first row, then each selection, after the count it chose from."""
         self.rule = PredictionRule()
         self.model_id = None if model_id is None else str(model_id)
         self.provenance = {name: dict(made) for name, made in (provenance or {}).items()}
@@ -187,7 +189,9 @@ class Predictions:
             changes["outputs"] = np.ascontiguousarray(self.outputs[..., rows, :])
         count = len(changes["stated"]) if self.outputs is None else changes["outputs"].shape[-2]
         scores = {name: values[rows] for name, values in self.scores.items()}
-        return self._replace(**changes, scores=scores, _rows=count)
+        first_row, selections = self._origin or (self.source.first_row, ())
+        origin = (first_row, (*selections, (len(self), rows)))
+        return self._replace(**changes, scores=scores, _rows=count, _origin=origin)
 
     def _replace(self, **attributes: Any) -> Predictions:
         """A shallow copy with other attributes, which are taken as already checked."""
@@ -331,40 +335,20 @@ class Predictions:
         return self.predicted != self.labels
 
     def _describe_row(self, index: int) -> str:
-        """A row for a message, with its id if it has one."""
-        name = row_name(self.source.first_row + index)
+        """A row for a message, by its number in the original input, with its id if it has one."""
+        number, (first_row, selections) = index, self._origin or (self.source.first_row, ())
+        for count, rows in reversed(selections):
+            number = int(np.arange(count)[rows][number])
+        name = row_name(first_row + number)
         return name if self.ids is None else f"{name}, id {str(self.ids[index])[:60]!r}"
-
-    def row_digests(self, columns: int = 0) -> np.ndarray:
-        """64 bits a row, from the predicted class's output and the first columns, in single precision."""
-        if self.outputs is None:
-            parts = [next(iter(self.scores.values())) if self.confidence is None else self.confidence]
-        else:
-            first = self.outputs[0] if self.n_members > 1 else self.outputs
-            parts = [first[np.arange(len(self)), self.predicted], *first[:, :columns].T]
-        words = np.zeros(len(self), dtype=np.uint64)
-        for part in parts:
-            with np.errstate(over="ignore"):
-                words = _mixed(words + (part.astype(np.float32) + np.float32(0)).view(np.uint32))
-        return words
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of predictions and labels that survives shuffling, and saving in another format."""
-        words = self.row_digests()
-        if self.labels is not None:
-            words = _mixed(words + (self.labels == self.predicted))
-        return hashlib.sha256(f"{len(self)} {int(words.sum())}".encode()).hexdigest()[:16]
+        return fingerprint_of(self)
 
 
 _CACHED = [name for name, member in vars(Predictions).items() if isinstance(member, cached_property)]
-
-
-def _mixed(words: np.ndarray) -> np.ndarray:
-    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
-        words *= np.uint64(multiplier)
-        words ^= words >> np.uint64(31)
-    return words
 
 
 def _kind(offered: dict[Kind, Any], predicted: Any, scores: Any) -> Kind:

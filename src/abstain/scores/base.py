@@ -21,7 +21,7 @@ class Need(Enum):
     OUTPUTS = "the logits or probabilities of every class"
     RAW_LOGITS = "raw logits: probabilities and log-probabilities have lost their level"
     MEMBERS = "an ensemble of at least two members"
-    FEATURES = "features (features=, --features)"
+    FEATURES = "features, given with features= (--features)"
 
     def met_by(self, data: Predictions) -> bool:
         match self:
@@ -91,7 +91,7 @@ class Score(ABC):
                 return f"needs {need.value}"
         for column in self.columns:
             if column not in data.scores:
-                return f"needs the score column {column!r} (scores=, --score-column)"
+                return f"needs the score column {column!r}, given with scores= (--score-column)"
         return None
 
     def check(self, data: Predictions) -> None:
