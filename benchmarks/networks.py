@@ -15,6 +15,7 @@ from PIL import Image
 from torch.nn import functional
 
 from abstain import metrics, nn
+from abstain.nn.backbones import create_backbone
 from abstain.nn.cifar_resnet import resnet20
 from abstain.nn.optimisers import create_optimiser
 from benchmarks.timing import best_times, peak_memory, report
@@ -24,7 +25,7 @@ EPSILONS = tuple(0.0005 * step for step in range(9))
 
 
 def small_network() -> nn.Network:
-    return nn.Network(*nn.create_backbone("small"), classes=10, dropout=0.1)
+    return nn.Network(*create_backbone("small"), classes=10, dropout=0.1)
 
 
 def noise(rows: int, side: int = 32) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ set -eu
 images=${1:?Name the folder or zip of X-rays.}
 
 abstain train "$images" --preset fine-tune --image-size 64 --members 3 --epochs 1 \
-    --tune 0 --validation 0.25 -o xray.safetensors
+    --tune-share 0 --validation-share 0.25 -o xray.safetensors
 abstain infer xray.safetensors --split validation -o validation.npz
 abstain fit validation.npz --max-risk 0.02 -o policy.json
 

@@ -9,5 +9,5 @@ output=${1:?Name the npz file to write.}
 # The weights repeat exactly on one kind of CPU with one number of threads.
 export OMP_NUM_THREADS=1
 mkdir -p runs
-abstain train fashion-mnist --members 3 --epochs 3 --tune 0 --validation 0 --device cpu -o runs/demo.safetensors
+abstain train fashion-mnist --members 3 --epochs 3 --tune-share 0 --validation-share 0 --device cpu -o runs/demo.safetensors
 abstain infer runs/demo.safetensors --split test --device cpu -o "$output"

@@ -104,9 +104,9 @@ def test_the_users_own_function_and_weights(cli, tmp_path):
         )
     options = [
         "set.npz",
-        "--weights",
+        "--weights-file",
         "0.st",
-        "--weights",
+        "--weights-file",
         "1.st",
         "--mean",
         0.5,
@@ -125,6 +125,31 @@ def test_the_users_own_function_and_weights(cli, tmp_path):
     assert "The model failed on these rows" in cli("infer", "mine:build", *options, "--image-size", 8).err
     assert "--image-size" in cli("infer", "mine:build", *options).err
     assert "AttributeError" in cli("infer", "mine:other", *options, "--image-size", 12).err
+
+
+def test_a_policy_says_what_kind_of_output_the_model_gives(cli, tmp_path):
+    (tmp_path / "logs.py").write_text(
+        "from torch import nn\ndef build():\n"
+        "    return nn.Sequential(nn.Flatten(), nn.Linear(144, 3, bias=False), nn.LogSoftmax(1))\n"
+    )
+    np.savez("set.npz", images=stripes(30)[0])
+    safetensors.torch.save_file({"1.weight": torch.randn(3, 144)}, "w.st")
+    model = [
+        "logs.py:build",
+        "set.npz",
+        "--weights-file",
+        "w.st",
+        "--image-size",
+        12,
+        "--mean",
+        0,
+        "--std",
+        1,
+    ]
+    assert cli("infer", *model, "--kind", "log-probabilities", "-o", "a.npz").status == 0
+    abstain.fit(abstain.read("a.npz"), coverage=0.8, score="msp").save("policy.json")
+    assert cli("infer", *model, "--policy", "policy.json", "-o", "b.npz").status == 0
+    assert abstain.read("b.npz").kind == "log_probabilities"
 
 
 @pytest.mark.parametrize(
@@ -195,7 +220,17 @@ def test_a_model_without_names_is_not_tuned_on_other_classes(cli, tmp_path):
     safetensors.torch.save_file({"1.weight": torch.randn(3, 432), "1.bias": torch.zeros(3)}, "w.st")
     stripes_folder(tmp_path / "scored", rows=6)
     shutil.rmtree(stripes_folder(tmp_path / "tuning", rows=6, seed=1) / "high")
-    model = ["plain.py:build", "--weights", "w.st", "--image-size", 12, "--mean", "0,0,0", "--std", "1,1,1"]
+    model = [
+        "plain.py:build",
+        "--weights-file",
+        "w.st",
+        "--image-size",
+        12,
+        "--mean",
+        "0,0,0",
+        "--std",
+        "1,1,1",
+    ]
     options = ["scored", "--perturb", "odin", "--tune-on", "tuning", "-o", "a.npz"]
     assert "Name the model's with --classes" in cli("infer", *model, *options).err
     assert cli("infer", *model, *options, "--classes", "high, middle, sunk").status == 0

@@ -7,7 +7,9 @@ import pytest
 
 pytest.importorskip("torch")
 
-from abstain.nn import PRESETS
+from abstain import InputError
+from abstain.cli.train import network_failures
+from abstain.nn.presets import PRESETS
 from abstain.nn.settings import BACKBONES, METHODS
 from tests.nn.support import stripes_npz
 
@@ -25,9 +27,9 @@ def test_options_and_set_reach_the_run(cli, data, tmp_path):
         0.7,
         "--epochs",
         1,
-        "--validation",
-        0.25,
-        "--tune",
+        "--validation-share",
+        "25%",
+        "--tune-share",
         0,
     ]
     settings = ["--set", "recipe.mirror=true", "--set", "recipe.optimiser=sgd", "--set", "dropout=0"]
@@ -54,9 +56,9 @@ def test_help_names_every_choice(cli):
         (["--method", "sta"], "Did you mean 'sat'"),
         (["--epochs", 0], "epochs must be over 0"),
         (["--set", "recipe.epoch=1"], "Did you mean 'epochs'"),
-        (["--set", "mirror"], "NAME=VALUE"),
+        (["--set", "mirror"], "KEY=VALUE"),
         (["--coverage", 0.5], "selectivenet"),
-        (["--validation", 0.6, "--tune", 0.5], "no rows to train on"),
+        (["--validation-share", 0.6, "--tune-share", 0.5], "no rows to train on"),
         (["--units", "patient"], "holds arrays"),
         (["--device", "cuda:99"], "cannot be used here"),
     ],
@@ -66,6 +68,13 @@ def test_bad_options_exit_2_and_write_nothing(options, message, cli, data, tmp_p
     assert (result.status, result.out) == (2, "")
     assert message in result.err
     assert list(tmp_path.iterdir()) == [data]
+
+
+def test_transformers_refusal_of_a_size_is_a_message_and_ours_keep_their_own():
+    with pytest.raises(InputError, match="--image-size"), network_failures():
+        raise ValueError("Input image size (8*8) doesn't match model (224*224).")
+    with pytest.raises(InputError, match=r"^ours$"), network_failures():
+        raise InputError("ours")
 
 
 def test_no_file_is_replaced_unasked(cli, data, tmp_path):

@@ -76,7 +76,7 @@ def test_mahalanobis_agrees_with_pytorch_ood(space, layers):
     ours = infer(model, [x], perturb=perturbation).scores["mahalanobis_perturbed"]
     # They halve the distance, and do not divide the scatter by the number of rows.
     np.testing.assert_allclose(ours, 2 * 600 * theirs.detach(), rtol=2e-3)
-    stored = Perturbation.from_provenance(json.loads(json.dumps(perturbation.provenance())))
+    stored = Perturbation._from_provenance(json.loads(json.dumps(perturbation._provenance())))
     assert np.array_equal(infer(model, [x], perturb=stored).scores["mahalanobis_perturbed"], ours)
 
 

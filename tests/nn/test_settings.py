@@ -7,8 +7,10 @@ import pytest
 import torch
 
 from abstain import InputError
-from abstain.nn import PRESETS, Data, Method, Recipe, Run, create_backbone, preset
+from abstain.nn import Data, Method, Recipe, Run, preset
+from abstain.nn.backbones import create_backbone
 from abstain.nn.optimisers import learning_rate
+from abstain.nn.presets import PRESETS
 from abstain.nn.settings import METHODS
 
 

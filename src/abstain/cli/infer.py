@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from abstain.cli.options import numbers
 from abstain.cli.output import JsonFlag, SeedOption, note, print_json, say
+from abstain.cli.reading import class_list
 from abstain.cli.train import (
     DATA_HELP,
     DeviceOption,
@@ -31,52 +33,78 @@ def infer(
     model: Annotated[
         str, typer.Argument(help="A checkpoint of abstain train, timm:NAME, hf:NAME, or module:function.")
     ],
-    output: Annotated[Path, typer.Option("-o", "--output", help="The Predictions file to write: NAME.npz.")],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="The Predictions file to write: NAME.npz.")
+    ],
     data: Annotated[str | None, typer.Argument(help=f"{DATA_HELP} By default a checkpoint's own.")] = None,
-    split: Annotated[str | None, typer.Option(help="train, tune, validation, test or all.")] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="train, tune, validation, test or all.")
+    ] = None,
     features: Annotated[
         bool, typer.Option("--features", help="Keep the input of the last linear layer.")
     ] = False,
     feature_layer: Annotated[
-        str | None, typer.Option(help="Keep this layer's output as the features.")
+        str | None, typer.Option(metavar="NAME", help="Keep this layer's output as the features.")
     ] = None,
     dropout_passes: Annotated[
-        int | None, typer.Option(help="Passes with dropout on, kept as members.")
+        int | None, typer.Option(metavar="N", help="Passes with dropout on, kept as members.")
     ] = None,
     dropout_rate: Annotated[
-        float | None, typer.Option(help="Replaces the model's rates in those passes.")
+        float | None, typer.Option(metavar="RATE", help="Replaces the model's rates in those passes.")
     ] = None,
     perturb: Annotated[
         list[str] | None,
         typer.Option(
-            help="Add a perturbed score: doctor_alpha, doctor_beta, gini, odin, mahalanobis. Repeatable."
+            metavar="NAME",
+            help="A perturbed score: doctor_alpha, doctor_beta, gini, odin, mahalanobis. May be repeated.",
         ),
     ] = None,
-    temperature: Annotated[float | None, typer.Option(help="Of the perturbed score.  [default: 1]")] = None,
+    temperature: Annotated[
+        float | None, typer.Option(metavar="T", help="Of the perturbed score.  [default: 1]")
+    ] = None,
     epsilon: Annotated[
-        float | None, typer.Option(help="Its step, after normalisation.  [default: 0.00035]")
+        float | None,
+        typer.Option(metavar="STEP", help="Its step, normalised.  [default: 0.00035; mahalanobis 0.0002]"),
     ] = None,
     tune_on: Annotated[
-        str | None, typer.Option(help="Choose the temperature and the step on this other split or data set.")
+        str | None,
+        typer.Option(
+            metavar="SPLIT_OR_DATA",
+            help="Choose the temperature and the step on this other split or data set.",
+        ),
     ] = None,
     gradient_norm: Annotated[
         bool, typer.Option("--gradient-norm", help="Add each member's input gradient norm.")
     ] = False,
-    policy: Annotated[Path | None, typer.Option(help="Make the outputs as this policy's were made.")] = None,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="POLICY", help="Make the outputs as this policy's were made.")
+    ] = None,
     weights: Annotated[
-        list[Path] | None, typer.Option(help="A safetensors file. Repeat for an ensemble.")
+        list[Path] | None,
+        typer.Option(
+            "--weights-file", metavar="FILE", help="In safetensors. May be repeated, for an ensemble."
+        ),
     ] = None,
     classes: Annotated[
-        str | None, typer.Option(help="The model's classes in order, with commas between.")
+        str | None,
+        typer.Option(metavar="A,B,...", help="The class of each column, in order; 1..10 is a range."),
     ] = None,
     image_size: Annotated[
-        int | None, typer.Option(min=1, help="The side that images are resized to.")
+        int | None, typer.Option(min=1, metavar="PIXELS", help="The side that images are resized to.")
     ] = None,
     mean: Annotated[
-        str | None, typer.Option(help="A channel, of pixels from 0 to 1: 0.485,0.456,0.406.")
+        str | None, typer.Option(metavar="R,G,B", help="Each channel's mean, for pixels from 0 to 1.")
     ] = None,
-    std: Annotated[str | None, typer.Option(help="A channel: 0.229,0.224,0.225.")] = None,
-    kind: Annotated[str, typer.Option(help="What the model returns: logits or probabilities.")] = "logits",
+    std: Annotated[
+        str | None, typer.Option(metavar="R,G,B", help="Each channel's standard deviation.")
+    ] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND",
+            help="What the model returns: logits, log-probabilities or probabilities.  [default: logits]",
+        ),
+    ] = None,
     no_labels: Annotated[
         bool, typer.Option("--no-labels", help="The folders or columns are not classes.")
     ] = False,
@@ -86,10 +114,10 @@ def infer(
     text_column: TextColumnOption = None,
     units: UnitsOption = None,
     limit: LimitOption = None,
-    batch_size: Annotated[int | None, typer.Option(min=1, help="Rows a pass.")] = None,
+    batch_size: Annotated[int | None, typer.Option(min=1, metavar="N", help="Rows a pass.")] = None,
     device: DeviceOption = None,
     seed: SeedOption = 0,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Run a network over images or text, and save its outputs for compare, fit and apply."""
     require_extra("torch", "torch", purpose="abstain infer")
@@ -119,10 +147,10 @@ def infer(
     network = nn.load(
         model,
         weights=weights or (),
-        classes=[name.strip() for name in classes.split(",")] if classes else None,
+        classes=class_list(classes) if classes else None,
         image_size=image_size,
-        mean=_numbers(mean, "--mean"),
-        std=_numbers(std, "--std"),
+        mean=numbers(mean, "--mean"),
+        std=numbers(std, "--std"),
         device=device,
     )
     reading = given(root=root, manifest=manifest, label_column=label_column, text_column=text_column)
@@ -131,7 +159,8 @@ def infer(
     note(everything.describe())
     rows = limited_to(_chosen(everything, split), limit)
     warn_if_trained_on(network, data, rows, seen, "A policy fitted on them will not hold on new rows.")
-    options |= {"kind": kind, "batch_size": batch_size}
+    kind = kind and kind.replace("-", "_")
+    options |= {"kind": kind or "logits", "batch_size": batch_size}
     with network_failures():
         if policy is not None:
             options |= _as_for(policy, network, kind)
@@ -154,14 +183,7 @@ def infer(
             }
         result = network.infer(rows.without_labels() if no_labels else rows, seed=seed, **options)
     write_predictions(result, output)
-    _report(result, output, json)
-
-
-def _numbers(text: str | None, flag: str) -> list[float] | None:
-    try:
-        return None if text is None else [float(part) for part in text.split(",")]
-    except ValueError as error:
-        raise InputError(f"{flag} takes numbers with commas between, not {text!r}.") from error
+    _report(result, output, as_json)
 
 
 def _chosen(everything: "Dataset", split: str | None) -> "Dataset":
@@ -170,11 +192,11 @@ def _chosen(everything: "Dataset", split: str | None) -> "Dataset":
     return everything[split or "all"]
 
 
-def _as_for(path: Path, network: "Model", kind: str) -> dict[str, Any]:
+def _as_for(path: Path, network: "Model", kind: str | None) -> dict[str, Any]:
     from abstain.nn.selective import SelectiveModel
     from abstain.policy.policy import Policy
 
-    return SelectiveModel(network, Policy.load(path), kind=kind).options
+    return SelectiveModel(network, Policy.load(path), kind=kind)._options
 
 
 def _tuning_rows(
@@ -235,7 +257,7 @@ def _perturbation(
     return chosen
 
 
-def _report(result: "Predictions", output: Path, json: bool) -> None:
+def _report(result: "Predictions", output: Path, as_json: bool) -> None:
     from abstain.wording import count, percent
 
     labelled = result[result.labelled] if result.labelled.any() else None
@@ -245,13 +267,13 @@ def _report(result: "Predictions", output: Path, json: bool) -> None:
             f"The model gave NaN on {count(int(result.invalid.sum()), 'row')}, first "
             f"{result._describe_row(int(result.invalid.argmax()))}."
         )
-    if json:
+    if as_json:
         sizes = {"rows": len(result), "classes": result._class_values, "members": result.n_members}
         print_json(sizes | {"accuracy": accuracy, "scores": list(result.scores), "model_id": result.model_id})
         return
     parts = [count(len(result), "row"), count(result.n_classes, "class", "classes")]
     parts += [count(result.n_members, "member")] if result.n_members > 1 else []
     parts += ["no labels" if accuracy is None else f"accuracy {percent(accuracy)}"]
-    say(f"Saved {output}: {', '.join(parts)}.")
+    say(f"Wrote {output}: {', '.join(parts)}.")
     if result.scores:
         say(f"Scores made by the network: {', '.join(result.scores)}.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from abstain.cli.options import optional_share
 from abstain.cli.output import JsonFlag, note, print_json, say
 from abstain.errors import InputError, require_extra
 from abstain.wording import percent
@@ -16,22 +17,31 @@ if TYPE_CHECKING:
     from abstain.nn.model import Epoch, Model
 
 RootOption = Annotated[
-    Path | None, typer.Option(help="The folder that holds, or will hold, a named data set.")
+    Path | None, typer.Option(metavar="FOLDER", help="The folder that holds, or will hold, a named data set.")
 ]
 ManifestOption = Annotated[
-    Path | None, typer.Option(help="A table with a row an image: file, label, split, patient.")
+    Path | None,
+    typer.Option(metavar="FILE", help="A table with a row an image: file, label, split, patient."),
 ]
-LabelColumnOption = Annotated[str | None, typer.Option(help="The column of labels in the manifest or table.")]
-TextColumnOption = Annotated[str | None, typer.Option(help="The column of text in the table.")]
+LabelColumnOption = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column of labels in the manifest or table.")
+]
+TextColumnOption = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column of text in the table.")
+]
 UnitsOption = Annotated[
     list[str] | None,
     typer.Option(
-        help="A column, such as the patient, that keeps rows in one split. Repeatable; 'none' for none."
+        metavar="COLUMN",
+        help="A column, such as the patient, that keeps rows in one split. May be repeated; 'none' for none.",
     ),
 ]
-LimitOption = Annotated[int | None, typer.Option(min=1, help="Use at most this many rows of each split.")]
+LimitOption = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Use at most this many rows of each split.")
+]
 DeviceOption = Annotated[
-    str | None, typer.Option(help="cpu, cuda, cuda:N or mps. By default the fastest there is.")
+    str | None,
+    typer.Option(metavar="NAME", help="cpu, cuda, cuda:N or mps. By default the fastest there is."),
 ]
 DATA_HELP = "cifar10, cifar100, svhn, fashion-mnist, an npz, a folder or zip of images, or a table of text."
 
@@ -43,10 +53,12 @@ def given(**values: Any) -> dict[str, Any]:
 
 @contextmanager
 def network_failures() -> Iterator[None]:
-    """PyTorch and timm report a wrong input size, and a full GPU, with these two types."""
+    """How PyTorch, timm and transformers report a wrong input size or a full GPU."""
     try:
         yield
-    except (RuntimeError, AssertionError) as error:
+    except InputError:
+        raise
+    except (RuntimeError, AssertionError, ValueError) as error:
         raise InputError(
             f"The model failed on these rows: {error}\nCheck --image-size, or lower --batch-size."
         ) from error
@@ -59,38 +71,56 @@ def unit_columns(units: list[str] | None) -> list[str] | None:
 def train(
     data: Annotated[str, typer.Argument(help=DATA_HELP, show_default=False)],
     output: Annotated[
-        Path, typer.Option("-o", "--output", help="The checkpoint to write: NAME.safetensors.")
+        Path,
+        typer.Option("-o", "--output", metavar="FILE", help="The checkpoint to write: NAME.safetensors."),
     ],
     preset: Annotated[
         str,
         typer.Option(
-            help="cpu, cpu-cifar, fine-tune, text, gini-cifar10, gini-cifar100, gini-svhn or degre."
+            metavar="NAME",
+            help="cpu, cpu-cifar, fine-tune, text, gini-cifar10, gini-cifar100, gini-svhn or degre.",
         ),
     ] = "cpu",
     method: Annotated[
-        str, typer.Option(help="cross_entropy, selectivenet, confidnet, deep_gamblers or sat.")
+        str,
+        typer.Option(metavar="NAME", help="cross_entropy, selectivenet, confidnet, deep_gamblers or sat."),
     ] = "cross_entropy",
     backbone: Annotated[
         str | None,
         typer.Option(
-            help="small, small-wide, vgg16-32px, resnet34-32px, densenet121-32px, timm:NAME or hf:NAME."
+            metavar="NAME",
+            help="small, small-wide, vgg16-32px, resnet34-32px, densenet121-32px, timm:NAME or hf:NAME.",
         ),
     ] = None,
     pretrained: Annotated[
         bool | None, typer.Option(help="Start from the backbone's published weights.")
     ] = None,
-    members: Annotated[int | None, typer.Option(help="More than one makes a deep ensemble.")] = None,
+    members: Annotated[
+        int | None, typer.Option(metavar="N", help="More than one makes a deep ensemble.")
+    ] = None,
     dynamics: Annotated[
         bool | None, typer.Option(help="Record training dynamics, for the score of that name.")
     ] = None,
-    image_size: Annotated[int | None, typer.Option(help="The side that images are resized to.")] = None,
-    epochs: Annotated[int | None, typer.Option(help="Passes over the training rows.")] = None,
-    batch_size: Annotated[int | None, typer.Option(help="Rows a step.")] = None,
-    learning_rate: Annotated[float | None, typer.Option(help="The highest rate of the schedule.")] = None,
-    coverage: Annotated[float | None, typer.Option(help="SelectiveNet's target coverage.")] = None,
-    tune: Annotated[float | None, typer.Option(help="The share of rows held out for tuning.")] = None,
-    validation: Annotated[float | None, typer.Option(help="The share held out for abstain fit.")] = None,
-    test: Annotated[float | None, typer.Option(help="The share held out for testing.")] = None,
+    image_size: Annotated[
+        int | None, typer.Option(metavar="PIXELS", help="The side that images are resized to.")
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(metavar="N", help="Passes over the training rows.")] = None,
+    batch_size: Annotated[int | None, typer.Option(metavar="N", help="Rows a step.")] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(metavar="RATE", help="The highest rate of the schedule.")
+    ] = None,
+    coverage: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="SelectiveNet's target coverage.")
+    ] = None,
+    tune_share: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="The share of rows held out for tuning.")
+    ] = None,
+    validation_share: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="The share held out for abstain fit.")
+    ] = None,
+    test_share: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="The share held out for testing.")
+    ] = None,
     resplit: Annotated[bool | None, typer.Option("--resplit", help="Ignore the data's own splits.")] = None,
     root: RootOption = None,
     manifest: ManifestOption = None,
@@ -101,15 +131,17 @@ def train(
     settings: Annotated[
         list[str] | None,
         typer.Option(
-            "--set", metavar="NAME=VALUE", help="Any other setting, as in recipe.mirror=true. Repeatable."
+            "--set", metavar="KEY=VALUE", help="Any other setting, as in recipe.mirror=true. May be repeated."
         ),
     ] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="Seed of the weights and the batches.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Seed of the weights and the batches.")
+    ] = None,
     device: DeviceOption = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Start afresh, replacing another run.")
     ] = False,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Train a classifier, or a method with its own reject score. Run it again to resume after a kill."""
     require_extra("torch", "torch", purpose="abstain train")
@@ -122,11 +154,17 @@ def train(
     reading = given(
         root=root, manifest=manifest, label_column=label_column, text_column=text_column, limit=limit
     )
-    splitting = given(units=unit_columns(units), tune=tune, validation=validation, test=test, resplit=resplit)
+    splitting = given(
+        units=unit_columns(units),
+        tune=optional_share(tune_share, "--tune-share"),
+        validation=optional_share(validation_share, "--validation-share"),
+        test=optional_share(test_share, "--test-share"),
+        resplit=resplit,
+    )
     run = nn.preset(
         preset,
         {"source": data, **reading, **splitting},
-        given(name=method, coverage=coverage),
+        given(name=method, coverage=optional_share(coverage, "--coverage")),
         recipe=given(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate),
         **given(backbone=backbone, pretrained=pretrained, members=members, dynamics=dynamics),
         **given(image_size=image_size, seed=seed),
@@ -137,7 +175,7 @@ def train(
         note(f"{output} exists: checking that it is this run.")
     with network_failures():
         model = nn.train(run, output, data=rows, device=device, overwrite=overwrite, on_epoch=_note_epoch)
-    _report(model, output, rows.sizes, json)
+    _report(model, output, rows.sizes, as_json)
 
 
 def _note_epoch(epoch: "Epoch") -> None:
@@ -160,7 +198,7 @@ def _parsed(settings: list[str]) -> dict[str, Any]:
         name, equals, text = setting.partition("=")
         section, _, field = name.rpartition(".")
         if not equals or not isinstance(changes.get(section, {}), dict):
-            raise InputError(f"--set takes NAME=VALUE, as in recipe.mirror=true, not {setting!r}.")
+            raise InputError(f"--set takes KEY=VALUE, as in recipe.mirror=true, not {setting!r}.")
         try:
             value = msgspec.json.decode(text)
         except msgspec.DecodeError:
@@ -169,13 +207,13 @@ def _parsed(settings: list[str]) -> dict[str, Any]:
     return changes
 
 
-def _report(model: "Model", output: Path, sizes: dict[str, int], json: bool) -> None:
+def _report(model: "Model", output: Path, sizes: dict[str, int], as_json: bool) -> None:
     import shlex
 
     import msgspec
 
     assert model.run is not None
-    if json:
+    if as_json:
         facts = {
             "checkpoint": str(output),
             "model_id": model.model_id,
@@ -184,6 +222,6 @@ def _report(model: "Model", output: Path, sizes: dict[str, int], json: bool) -> 
         }
         print_json(facts | msgspec.to_builtins({"run": model.run, "history": model.history}))
         return
-    say(f"Saved {output}, model id {model.model_id}.")
+    say(f"Wrote {output}, model id {model.model_id}.")
     if held_out := [name for name in ("validation", "test") if name in sizes]:
         say(f"Next: abstain infer {shlex.quote(str(output))} --split {held_out[0]} -o {held_out[0]}.npz")

@@ -4,11 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from abstain.errors import require_extra
-from abstain.nn.presets import PRESETS, preset
+from abstain.nn.presets import preset
 from abstain.nn.settings import Data, Method, Recipe, Run
 
 if TYPE_CHECKING:
-    from abstain.nn.backbones import create_backbone
     from abstain.nn.data import load_data
     from abstain.nn.inference import infer
     from abstain.nn.loading import load
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from abstain.nn.tuning import tune_perturbation
 
 __all__ = [
-    "PRESETS",
     "AbstainingNetwork",
     "ConfidNet",
     "Data",
@@ -37,7 +35,6 @@ __all__ = [
     "SelectiveNet",
     "SelfAdaptiveLoss",
     "confidnet_loss",
-    "create_backbone",
     "gamblers_loss",
     "infer",
     "load",
@@ -60,7 +57,6 @@ _HOMES = {
     "SelectiveNet": "networks",
     "SelfAdaptiveLoss": "losses",
     "confidnet_loss": "losses",
-    "create_backbone": "backbones",
     "gamblers_loss": "losses",
     "infer": "inference",
     "load": "loading",

@@ -60,8 +60,7 @@ def read_tensors(path: PathLike) -> tuple[dict[str, Tensor], str | None]:
     except (safetensors.SafetensorError, OSError) as error:
         raise InputError(
             f"{path} is not a whole safetensors file ({error}). Pickled weights (.pt, .pth) are never "
-            "loaded: "
-            "save them with safetensors.torch.save_model."
+            "loaded: save them with safetensors.torch.save_model."
         ) from error
 
 
@@ -109,7 +108,7 @@ def read_checkpoint(path: PathLike, device: torch.device) -> Model:
     if text is None:
         raise InputError(
             f"{path} holds weights alone, not a checkpoint of abstain train. Name the network too: "
-            f"abstain infer module:function DATA --weights {path}"
+            f"abstain infer module:function DATA --weights-file {path}"
         )
     try:
         version = msgspec.json.decode(text, type=_Versioned).format_version
@@ -129,11 +128,11 @@ def read_checkpoint(path: PathLike, device: torch.device) -> Model:
         members,
         header.form,
         header.classes,
-        header.run,
-        header.history,
-        header.data_fingerprint,
-        dynamics,
-        header.data_sample,
+        run=header.run,
+        history=header.history,
+        data_fingerprint=header.data_fingerprint,
+        dynamics=dynamics,
+        data_sample=header.data_sample,
     )
     if model.model_id != header.model_id:
         raise InputError(f"{path} is damaged: its weights do not match their digest. Copy or train it again.")

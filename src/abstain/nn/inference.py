@@ -65,7 +65,7 @@ def infer(
     """
     perturbations = _perturbations(perturb, temperature, epsilon)
     work = _Work(features, dropout_passes, dropout_rate, perturbations, gradient_norm, seed)
-    watched = features or any(each.needs_features for each in perturbations)
+    watched = features or any(each._needs_features for each in perturbations)
     with borrowed_members(model, kind, watched, device, work.needs_gradients) as members:
         check_members(perturbations, members)
         columns = _Columns()
@@ -189,7 +189,7 @@ class _Work:
 
     def provenance(self, scores: Iterable[str]) -> dict[str, dict[str, Any]]:
         made: dict[str, dict[str, Any]] = {name: {"made_by": "network"} for name in scores}
-        made |= {each.column: each.provenance() for each in self.perturbations}
+        made |= {each.column: each._provenance() for each in self.perturbations}
         outputs = {
             "dropout_passes": int(self.passes),
             "dropout_rate": self.rate and float(self.rate),

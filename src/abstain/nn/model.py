@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -78,6 +78,7 @@ class Model:
     members: tuple[nn.Module, ...]
     form: Form
     classes: tuple[ClassName, ...] | None = None
+    _: KW_ONLY
     run: Run | None = None
     history: tuple[Epoch, ...] = ()
     data_fingerprint: str | None = None
@@ -146,21 +147,20 @@ class Model:
         loader = self.loader(rows, batch_size)
         if isinstance(rows.store, Texts):  # Texts of like length share a batch, which saves most padding.
             order = np.argsort([len(rows.store.texts[at]) for at in rows.positions], kind="stable")
-            data = self.infer_batches(self.loader(rows[order], batch_size), **options)[np.argsort(order)]
+            data = self._infer_batches(self.loader(rows[order], batch_size), **options)[np.argsort(order)]
         else:
-            data = self.infer_batches(loader, **options)
+            data = self._infer_batches(loader, **options)
         if self.classes is None and data.labels is not None and not isinstance(rows.classes[0], int):
             if len(rows.classes) != data.n_classes:
                 raise InputError(
-                    f"{rows.name} has {len(rows.classes)} classes and the model {data.n_classes}, so "
-                    "they cannot be "
-                    "matched. Name the model's with classes= (--classes), or leave the labels out "
+                    f"{rows.name} has {len(rows.classes)} classes and the model {data.n_classes}, so they "
+                    "cannot be matched. Name the model's with classes= (--classes), or leave the labels out "
                     "(--no-labels)."
                 )
             data = data._replace(classes=rows.classes)
         return data._replace(ids=rows.unique_ids, units=rows.units, groups=rows.groups)
 
-    def infer_batches(self, loader: Any, *, features: bool | str = False, **options: Any) -> Predictions:
+    def _infer_batches(self, loader: Any, *, features: bool | str = False, **options: Any) -> Predictions:
         """The same, on batches that are already prepared."""
         dynamics = None if isinstance(features, str) else self.dynamics
         options = {"classes": self.classes, "model_id": self.model_id} | options

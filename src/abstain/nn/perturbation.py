@@ -39,7 +39,7 @@ class Perturbation:
     temperature: float = 1.0
     epsilon: float = 0.00035
     std: tuple[float, ...] | None = None
-    gaussians: Mahalanobis | None = dataclasses.field(default=None, repr=False)
+    gaussians: Mahalanobis | None = dataclasses.field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.score not in PERTURBED_SCORES:
@@ -78,11 +78,11 @@ class Perturbation:
         return "odin" if self.score == "odin" else f"{self.score}_perturbed"
 
     @property
-    def needs_features(self) -> bool:
+    def _needs_features(self) -> bool:
         return self.gaussians is not None and self.gaussians.space == "features"
 
-    def provenance(self) -> dict[str, Any]:
-        """Plain values from which `from_provenance` rebuilds it."""
+    def _provenance(self) -> dict[str, Any]:
+        """Plain values from which `_from_provenance` rebuilds it."""
         made = {"perturb": self.score, "temperature": float(self.temperature), "epsilon": float(self.epsilon)}
         if self.std is not None:
             made["std"] = list(self.std)
@@ -91,14 +91,14 @@ class Perturbation:
         return made
 
     @classmethod
-    def from_provenance(cls, made: Mapping[str, Any]) -> Self:
+    def _from_provenance(cls, made: Mapping[str, Any]) -> Self:
         gaussians: Any = create("mahalanobis", made["gaussians"]) if "gaussians" in made else None
         return cls(
             made["perturb"],
             made.get("temperature", 1.0),
             made.get("epsilon", 0.0),
             made.get("std"),
-            gaussians,
+            gaussians=gaussians,
         )
 
 
@@ -131,7 +131,7 @@ def perturbed_scores(
 
 def _score(perturbation: Perturbation, outputs: Outputs) -> np.ndarray:
     features = (
-        to_numpy(outputs.features) if perturbation.needs_features and outputs.features is not None else None
+        to_numpy(outputs.features) if perturbation._needs_features and outputs.features is not None else None
     )
     data = Predictions(logits=to_numpy(outputs.logits), features=features)
     if perturbation.gaussians is not None:

@@ -28,8 +28,8 @@ def fitted_form(run: Run, data: Dataset, rows: Dataset) -> tuple[Form, str]:
     if isinstance(data.store, Texts) and not text:
         raise InputError(
             f"{data.name} was read as text, which needs a backbone such as "
-            "hf:distilbert/distilbert-base-uncased "
-            "(--preset text). For a table of images, name their folder and pass the table as --manifest."
+            "hf:distilbert/distilbert-base-uncased (--preset text). For a table of images, name their "
+            "folder and pass the table as --manifest."
         )
     if text:
         form = TextForm(run.backbone.removeprefix(TEXT_PREFIX))

@@ -15,7 +15,7 @@ from abstain.predictions import Predictions
 from abstain.predictions.arrays import as_column
 
 
-def options_for(policy: Policy) -> dict[str, Any]:
+def _options_for(policy: Policy) -> dict[str, Any]:
     """The options of `infer` that make outputs and scores as those that the policy was fitted on."""
     inputs = policy.inputs
     if inputs.kind in ("confidence", "predicted") or inputs.prediction == "stated":
@@ -32,7 +32,7 @@ def options_for(policy: Policy) -> dict[str, Any]:
         "features": outputs.get("features", inputs.needs_features),
         "dropout_passes": outputs.get("dropout_passes", 0),
         "dropout_rate": outputs.get("dropout_rate"),
-        "perturb": [Perturbation.from_provenance(how) for how in made.values() if "perturb" in how],
+        "perturb": [Perturbation._from_provenance(how) for how in made.values() if "perturb" in how],
         "gradient_norm": any(column.startswith(GRADIENT_NORM) for column in made),
     }
 
@@ -70,18 +70,17 @@ class SelectiveModel:
                 model_id = wanted
         if wanted not in (None, model_id):
             raise InputError(
-                f"This policy is for the model {wanted!r}, but this one is {model_id!r}. Fit a policy "
-                "for it, "
-                "or, if you named the model yourself, pass that name as model_id=."
+                f"This policy is for the model {wanted!r}, but this one is {model_id!r}. Fit a policy for "
+                "it, or, if you named the model yourself, pass that name as model_id=."
             )
         if kind is None and wanted is None and policy.inputs.kind == "probabilities":
             raise InputError(
                 "This policy was fitted on probabilities. If the model returns them, pass "
-                'kind="probabilities"; '
-                "if it returns logits, add a softmax or fit the policy on abstain.nn.infer's output."
+                'kind="probabilities"; if it returns logits, add a softmax or fit the policy on '
+                "abstain.nn.infer's output."
             )
         kind = kind or policy.inputs.kind
-        self.options: dict[str, Any] = options_for(policy) | {
+        self._options: dict[str, Any] = _options_for(policy) | {
             "kind": kind,
             "unpack": unpack,
             "model_id": model_id,
@@ -98,7 +97,7 @@ class SelectiveModel:
 
     def _predictions(self, batch: Any) -> Predictions:
         if not isinstance(self.model, Model):
-            return infer(self.model, [batch], labels=False, **self.options)
+            return infer(self.model, [batch], labels=False, **self._options)
         if isinstance(batch, Dataset):
-            return self.model.infer(batch.without_labels(), **self.options)
-        return self.model.infer_batches([batch], labels=False, **self.options)
+            return self.model.infer(batch.without_labels(), **self._options)
+        return self.model._infer_batches([batch], labels=False, **self._options)

@@ -126,9 +126,8 @@ class Stage:
     def _require_finite(self, tensors: list[Tensor], epoch: int) -> None:
         if not all(tensor.isfinite().all() for tensor in tensors):
             raise Diverged(
-                f"Training diverged in epoch {epoch + 1} of member {self.member + 1}: the loss or a "
-                "weight is not a "
-                f"finite number. Lower the learning rate, now {self.recipe.learning_rate:g}."
+                f"Training diverged in epoch {epoch + 1} of member {self.member + 1}: the loss or a weight "
+                f"is not a finite number. Lower the learning rate, now {self.recipe.learning_rate:g}."
             )
 
     @torch.no_grad()

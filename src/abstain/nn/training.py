@@ -116,7 +116,7 @@ class _Trainer:
         on_tune = run.method.name == "confidnet" and run.method.confidence_rows == "tune"
         if (run.recipe.keep == "best" or on_tune) and len(self.tune) < 2:
             raise InputError(
-                "This run needs labelled tune rows and has too few. Raise the tune share (--tune)."
+                "This run needs labelled tune rows and has too few. Raise their share (--tune-share)."
             )
         self.form, self.sample = fitted_form(run, data, self.rows)
         self.key = f"{run.key} {data.fingerprint} {self.sample}"
@@ -141,7 +141,9 @@ class _Trainer:
         run = self.run
         if classifier is None:
             members = tuple(self._first_stage(number) for number in range(run.members))
-            classifier = Model(members, self.form, self.data.classes, run, (), self.data.fingerprint)
+            classifier = Model(
+                members, self.form, self.data.classes, run=run, data_fingerprint=self.data.fingerprint
+            )
             if run.dynamics:
                 features = self._features(members[0], self.rows)
                 classifier = dataclasses.replace(
@@ -209,7 +211,7 @@ class _Trainer:
         return network
 
     def _features(self, network: Network, rows: Dataset) -> torch.Tensor:
-        model = Model((network,), self.form, self.data.classes, self.run)
+        model = Model((network,), self.form, self.data.classes, run=self.run)
         return torch.tensor(model.infer(rows, features=True).features)
 
     def _as_features(self, network: Network, rows: Dataset) -> Dataset:

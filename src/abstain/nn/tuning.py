@@ -55,7 +55,7 @@ def tune_perturbation(
     if not grid:
         raise InputError("Give at least one temperature and one epsilon.")
     scores, logits, labels, gradients = [], [], [], any(epsilons)
-    with borrowed_members(model, kind, features or base.needs_features, device, gradients) as members:
+    with borrowed_members(model, kind, features or base._needs_features, device, gradients) as members:
         check_members(grid, members)
         for batch in read_batches(members, loader, unpack, f"Tuning {base.column}"):
             if batch.labels is None:

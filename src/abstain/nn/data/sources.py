@@ -37,8 +37,7 @@ def read_source(data: Data) -> Dataset:
         if ending != ".npz":
             raise InputError(
                 f"Cannot read {path} as a data set. Give a folder or zip of images, an npz file, or a "
-                "table of "
-                f"text ({' '.join(TABLE_ENDINGS)})."
+                f"table of text ({' '.join(TABLE_ENDINGS)})."
             )
     if data.manifest or data.units:
         raise InputError(f"{data.source} holds arrays. A manifest and units go with image files or text.")

@@ -97,8 +97,8 @@ def _without_leaks(dataset: Dataset) -> Dataset:
     if leaking.any():
         warn(
             f"The splits of {dataset.name} leak, so {count(int(leaking.sum()), 'row')} that share a "
-            "patient or "
-            f"duplicate group with a later split are left out, first {str(dataset.ids[leaking][0])!r}. "
-            "To keep them all and split afresh, pass resplit=True (--resplit)."
+            "patient or duplicate group with a later split are left out, first "
+            f"{str(dataset.ids[leaking][0])!r}. To keep them all and split afresh, pass resplit=True "
+            "(--resplit)."
         )
     return dataset[~leaking]
