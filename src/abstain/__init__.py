@@ -1,9 +1,9 @@
 """A reject option for any classifier, with a certified error rate."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from abstain.errors import AbstainWarning, InputError, NotCertifiable
+from abstain.lazy import on_first_use
 from abstain.version import __version__
 
 if TYPE_CHECKING:
@@ -35,7 +35,6 @@ __all__ = [
     "score",
 ]
 
-# Loaded on first use, so that a command pays only for what it runs.
 _HOMES = {
     "Decisions": "decisions",
     "Monitor": "monitor",
@@ -48,17 +47,16 @@ _HOMES = {
     "read": "io",
     "score": "scores",
 }
-_PACKAGES = ("calibration", "goals", "integrations", "io", "metrics", "nn", "report", "scores", "study")
-
-
-def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
-        return importlib.import_module(f"abstain.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'abstain' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"abstain.{_HOMES[name]}"), name)
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return sorted({*__all__, *_PACKAGES})
+_PACKAGES = (
+    "calibration",
+    "goals",
+    "integrations",
+    "io",
+    "metrics",
+    "monitor",
+    "nn",
+    "report",
+    "scores",
+    "study",
+)
+__getattr__, __dir__ = on_first_use(__name__, _HOMES | dict.fromkeys(_PACKAGES, ""))

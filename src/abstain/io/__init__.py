@@ -1,7 +1,8 @@
 """Files to Predictions, and Decisions to files."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from abstain.lazy import on_first_use
 
 if TYPE_CHECKING:
     from abstain.io.reader import read, read_batches
@@ -17,9 +18,4 @@ _HOMES = {
     "write_decisions": "writer",
     "write_predictions": "saved",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'abstain.io' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"abstain.io.{_HOMES[name]}"), name)
+__getattr__, __dir__ = on_first_use(__name__, _HOMES)

@@ -1,9 +1,9 @@
 """What needs the network itself: inference on any PyTorch model, and training. Needs the `torch` extra."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from abstain.errors import require_extra
+from abstain.lazy import on_first_use
 from abstain.nn.presets import preset
 from abstain.nn.settings import Data, Method, Recipe, Run
 
@@ -65,15 +65,6 @@ _HOMES = {
     "train": "training",
     "tune_perturbation": "tuning",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'abstain.nn' has no attribute {name!r}")
-    require_extra("torch", "torch", purpose=f"abstain.nn.{name}")
-    globals()[name] = getattr(importlib.import_module(f"abstain.nn.{_HOMES[name]}"), name)
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+__getattr__, __dir__ = on_first_use(
+    __name__, _HOMES, lambda name: require_extra("torch", "torch", purpose=f"abstain.nn.{name}")
+)
