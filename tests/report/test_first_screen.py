@@ -129,9 +129,17 @@ def test_two_classes_with_and_without_the_rule(positive, read_page):
     assert f"{(ill & ~accepted).sum()} of {ill.sum()} positives" in text
 
 
-def test_what_voids_a_certificate_is_on_the_first_screen(read_page):
-    _, report = reported(simulated(1500, 3, ids=np.arange(1500) // 2), max_risk=0.08)
-    assert "750 of 1,500 rows repeat an earlier id" in read_page(report).partition("The promise")[0]
+@pytest.mark.parametrize("goal", [{"max_risk": 0.08}, {"max_missed": 0.1}])
+def test_what_voids_a_certificate_is_in_the_headline(goal, read_page):
+    data, fresh = (simulated(1500, 3, seed=seed, ids=np.arange(1500) // 2) for seed in (0, 1))
+    policy, report = reported(data, **goal)
+    page, caveat = report.html(), "but only if the rows are independent: 750 of 1,500 repeat an id"
+    assert "750 of 1,500 rows repeat an earlier id" in read_page(page).partition("The promise")[0]
+    assert "tag good" not in page
+    fresh = fresh._replace(labels=fresh.predicted)
+    for each in (page, audit_report(abstain.audit(policy, fresh), fresh).html()):
+        assert "<title>In doubt" in each
+        assert caveat in read_page(each.partition("</h1>")[0])
 
 
 def test_rows_that_partly_repeat_the_fitting_rows_are_not_all_called_so(read_page):

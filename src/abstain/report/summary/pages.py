@@ -17,7 +17,7 @@ from abstain.policy.policy import Policy
 from abstain.policy.splitting import one_row_a_unit
 from abstain.policy.summary import policy_summary, refusal_summary
 from abstain.predictions import Predictions
-from abstain.predictions.checks import require_labelled, require_predictions, warn_of_repeated_ids
+from abstain.predictions.checks import require_labelled, warn_of_repeated_ids
 from abstain.report.summary import curves, sampled
 from abstain.report.summary.headline import headline, outcome, per_thousand, worst_first
 from abstain.report.summary.rows import Scored
@@ -50,7 +50,6 @@ def of_fit(
     aligned = policy.inputs.align(data)
     if len(aligned) != policy.evidence.rows or aligned.fingerprint != policy.evidence.fingerprint:
         raise _other_rows(advice)
-    warn_of_repeated_ids(data)
     if policy.evidence.ignored_rows or data.labelled.all():
         require_labelled(data)
     rows = certifying_rows(policy, _with_ids(aligned))
@@ -62,7 +61,6 @@ def of_refusal(
     refusal: NotCertifiable, data: Predictions, score: str | Score, seed: int, *, row_details: bool
 ) -> Summary:
     about = _about(data)
-    warn_of_repeated_ids(data)
     rows = _independent(require_labelled(_with_ids(data)), seed)
     asked = resolve(score, rows)
     shown = asked if asked.fitted else plain_score(rows)
@@ -109,7 +107,6 @@ def of_comparison(comparison: Comparison, data: Predictions | None, *, row_detai
     if data is None:
         return summary
     about = _about(data)
-    warn_of_repeated_ids(data)
     rows = require_labelled(_with_ids(data))
     if not np.array_equal(rows.errors, leader.errors):
         raise _other_rows(
@@ -136,7 +133,6 @@ def of_audit(audit: Audit, data: Predictions | None, seed: int = 0, *, row_detai
     if data is None:
         return summary
     aligned = policy.inputs.align(data)
-    warn_of_repeated_ids(data)
     rows = _independent(require_labelled(_with_ids(aligned)), seed)
     scored = _under(policy, rows, audit.breakdown, "Give it the rows and the seed of the audit.")
     # The score may have learned from the policy's own rows.
@@ -208,9 +204,9 @@ def _how_predicted(policy: Policy) -> str:
 
 
 def _about(data: Predictions) -> Summary:
-    require_predictions(data)
     return {
         "file": Path(data.source.name).name,
+        "repeated_ids": warn_of_repeated_ids(data),
         "data": {
             "rows": len(data),
             "labelled": int(data.labelled.sum()),
