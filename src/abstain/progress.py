@@ -1,5 +1,6 @@
 """Progress of long work, on standard error. Silent unless switched on, as the command line does."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -42,11 +43,12 @@ def task(description: str, total: int | None = None) -> Iterator[Callable[[int],
         nonlocal done, due, drawn
         done += steps
         now = time.monotonic()
-        if now < due:
+        if now < due or done == total:
             return
         line = f"{description}: {done:,}"
         if total and done:
-            line += f" of {total:,}, about {(now - start) * max(total - done, 0) / done:,.0f} s left"
+            left = (now - start) * max(total - done, 0) / done
+            line += f" of {total:,}, about {math.ceil(left):,} s left"
         print(f"\r\x1b[K{line}" if terminal else line, end="" if terminal else "\n", file=sys.stderr)
         sys.stderr.flush()
         due, drawn = now + (0.1 if terminal else _LOG_EVERY_SECONDS), True
