@@ -5,14 +5,15 @@ import pytest
 
 import abstain
 from abstain import AbstainWarning, InputError, Policy
+from abstain.policy.summary import policy_summary
 from tests.monitor.streams import fitted, fitting_rows, with_labels_on
 from tests.support import simulated
 
 pytestmark = pytest.mark.filterwarnings("ignore::abstain.AbstainWarning")
 
 
-def stored_notes(policy):
-    return " ".join(Policy.from_dict(policy.to_dict()).certificate.notes)
+def stored_doubts(policy):
+    return " ".join(policy_summary(Policy.from_dict(policy.to_dict()))["doubts"])
 
 
 def test_a_score_that_comes_fitted_is_not_trusted_in_silence():
@@ -20,15 +21,15 @@ def test_a_score_that_comes_fitted_is_not_trusted_in_silence():
     first = abstain.fit(data, max_risk=0.2, score="isotonic")
     with pytest.warns(AbstainWarning, match="already fitted"):
         second = abstain.fit(data, max_risk=0.2, score=first.score, seed=1)
-    assert stored_notes(first) == ""
-    assert "already fitted" in stored_notes(second)
+    assert stored_doubts(first) == ""
+    assert "already fitted" in stored_doubts(second)
 
 
 def test_labels_that_follow_the_score_and_repeated_ids_are_noted_beside_the_guarantee():
     data = fitting_rows()
-    assert "no random sample" in stored_notes(fitted(with_labels_on(data, data.confidence > 0.5)))
-    assert stored_notes(fitted(with_labels_on(data, np.arange(3000) % 3 > 0))) == ""
-    assert "repeat an earlier id" in stored_notes(fitted(fitting_rows(ids=np.arange(3000) // 2)))
+    assert "no random sample" in stored_doubts(fitted(with_labels_on(data, data.confidence > 0.5)))
+    assert stored_doubts(fitted(with_labels_on(data, np.arange(3000) % 3 > 0))) == ""
+    assert "repeat an earlier id" in stored_doubts(fitted(fitting_rows(ids=np.arange(3000) // 2)))
 
 
 def test_tuning_rows_share_a_unit_however_it_is_written():

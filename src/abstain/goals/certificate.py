@@ -10,6 +10,9 @@ from abstain.errors import listing
 By = Literal["class", "group"]
 Rate = Annotated[float, Meta(gt=0, lt=1)]
 
+IN_DOUBT = "In doubt: "
+"""Starts each note that questions the guarantee. Policy files hold it."""
+
 
 class Promise(Struct, frozen=True):
     """One certified limit.

@@ -13,7 +13,7 @@ from abstain import wording
 from abstain.decisions import Reason
 from abstain.errors import InputError, NotCertifiable, warn
 from abstain.goals.base import Goal, Rows, Selection
-from abstain.goals.certificate import By
+from abstain.goals.certificate import IN_DOUBT, By
 from abstain.goals.cost import CostGoal
 from abstain.goals.floor import FloorGoal, floor_thresholds
 from abstain.goals.risk import Limits, Method, RiskGoal
@@ -208,7 +208,8 @@ def _with_cautions(policy: Policy, given: Predictions, repeats: int, *, given_fi
         warn(caution)
     if repeats:
         cautions.append(repeated_ids_caution(repeats, len(given)))
-    certificate = structs.replace(policy.certificate, notes=(*cautions, *policy.certificate.notes))
+    doubts = (IN_DOUBT + caution for caution in cautions)
+    certificate = structs.replace(policy.certificate, notes=(*doubts, *policy.certificate.notes))
     return dataclasses.replace(policy, certificate=certificate)
 
 

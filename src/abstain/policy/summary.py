@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from abstain.errors import NotCertifiable
+from abstain.goals.certificate import IN_DOUBT
 from abstain.policy.policy import Policy
 
 
@@ -32,6 +33,7 @@ def policy_summary(
         "by": policy.by,
         "thresholds": policy.thresholds,
         "to_review": certificate.to_review,
+        "doubts": [note.removeprefix(IN_DOUBT) for note in certificate.notes if note.startswith(IN_DOUBT)],
         "notes": list(certificate.notes),
         "warnings": evidence.breakdown.warnings(),
         "rows": evidence.rows - evidence.ignored_rows,
