@@ -49,7 +49,8 @@ def test_json_holds_every_warning_of_its_own_command(cli, validation):
     assert json.loads(doubtful.out)["warnings"] == printed
     assert "repeat an earlier id" in printed[0]
     applied = json.loads(cli("apply", "policy.json", validation, "--id", "none", "--json").out)
-    assert (applied["warnings"], applied["policy_id"]) == ([], json.loads(doubtful.out)["policy_id"])
+    assert applied["warnings"] == [f"In doubt: {printed[0]}"]
+    assert applied["policy_id"] == json.loads(doubtful.out)["policy_id"]
 
 
 def test_help_keeps_the_reading_flags_apart(cli):

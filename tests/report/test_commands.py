@@ -55,7 +55,8 @@ def test_a_refusal_writes_its_page_and_no_policy(cli, folder, read_page):
     data = abstain.read("rows.npz")
     assert (result.status, (folder / "policy.json").exists()) == (3, False)
     assert summary["error_rate"] == np.mean((data.probabilities[:, 1] >= 0.01) != data.labels)
-    assert " ".join(summary["message"].split("\n")[1:]) in text
+    assert " ".join(summary["summary"].split("\n")[1:]) in text
+    assert (summary["max_risk"], "cannot support a limit of 0.1%" in text) == (0.001, True)
     assert "Approved" not in text
 
 

@@ -134,12 +134,19 @@ def test_what_voids_a_certificate_is_in_the_headline(goal, read_page):
     data, fresh = (simulated(1500, 3, seed=seed, ids=np.arange(1500) // 2) for seed in (0, 1))
     policy, report = reported(data, **goal)
     page, caveat = report.html(), "but only if the rows are independent: 750 of 1,500 repeat an id"
-    assert "750 of 1,500 rows repeat an earlier id" in read_page(page).partition("The promise")[0]
+    assert read_page(page).partition("The promise")[0].count("750 of 1,500 rows repeat an earlier id") == 1
     assert "tag good" not in page
     fresh = fresh._replace(labels=fresh.predicted)
     for each in (page, audit_report(abstain.audit(policy, fresh), fresh).html()):
         assert "<title>In doubt" in each
         assert caveat in read_page(each.partition("</h1>")[0])
+
+
+def test_a_policy_keeps_its_doubt_without_its_rows(read_page):
+    policy = abstain.fit(simulated(1500, 3, ids=np.arange(1500) // 2), max_risk=0.08, score="msp")
+    assert read_page(policy._repr_html_()).startswith(
+        "In doubt At most 8% of automatic answers are wrong, but the first warning below may void that"
+    )
 
 
 def test_rows_that_partly_repeat_the_fitting_rows_are_not_all_called_so(read_page):

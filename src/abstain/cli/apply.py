@@ -12,6 +12,7 @@ import typer
 
 from abstain import progress
 from abstain.cli import options
+from abstain.cli.outcome import warn_of_doubts
 from abstain.cli.output import JsonFlag, note, print_json, say
 from abstain.cli.reading import Reading, listed, with_read_options
 from abstain.errors import InputError, warn
@@ -106,6 +107,7 @@ def _report(policy: Policy, counts: Counter[str], output: Path, as_json: bool) -
     coverage = accepted / rows if rows else None
     if counts["invalid"]:
         warn(f"{counts['invalid']:,} of {rows:,} rows hold NaN or a blank, and were rejected as invalid.")
+    warn_of_doubts(policy)
     if as_json:
         figures = {"rows": rows, "accepted": accepted, "coverage": coverage, "reasons": dict(counts)}
         standing = {"certified": policy.certified, "guarantee": policy.guarantee(), "policy_id": policy.id}

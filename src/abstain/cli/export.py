@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from abstain.cli import options
+from abstain.cli.outcome import warn_of_doubts
 from abstain.cli.output import say
 from abstain.io.atomic import check_output
 
@@ -49,6 +50,7 @@ def export(
     graph = export_policy(
         policy, output, model=model, model_output=model_output, dtype=dtype, one_column=one_column
     )
+    warn_of_doubts(policy)
     say(signature(graph))
     say(policy.guarantee())
     say(f"Wrote {output}.")

@@ -1,4 +1,4 @@
-"""A rule's outcome by class and group, in the terminal."""
+"""A rule in the terminal: its outcome by class and group, and what puts its guarantee in doubt."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from abstain import wording
 from abstain.cli.output import print_table, say
+from abstain.errors import warn
 
 if TYPE_CHECKING:
     from abstain.policy.breakdown import Breakdown
+    from abstain.policy.policy import Policy
 
 MOST_LINES = 12
 _TWO_CLASS = {
@@ -17,6 +19,15 @@ _TWO_CLASS = {
     "ppv": "Positive predictive value",
     "npv": "Negative predictive value",
 }
+
+
+def warn_of_doubts(policy: Policy) -> None:
+    """For a command that quotes the guarantee to someone who may not have seen the fit."""
+    from abstain.goals.certificate import IN_DOUBT
+
+    for note in policy.certificate.notes:
+        if note.startswith(IN_DOUBT):
+            warn(note)
 
 
 def with_interval(figures: dict[str, Any], name: str) -> str:

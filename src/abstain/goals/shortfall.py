@@ -126,7 +126,7 @@ def refusal(
         "have something to fall back on, name looser targets beforehand with fallback= (--fallback)."
     )
     details = {
-        "target": risk,
+        "max_risk": risk,
         "rows": have,
         "coverage_at_lowest_risk": None if lowest is None else lowest[1] / have,
         "tightest_bound": bound,

@@ -55,7 +55,7 @@ def policy_summary(
 def refusal_summary(refusal: NotCertifiable) -> dict[str, Any]:
     return {
         "certified": False,
-        "message": str(refusal),
+        "summary": str(refusal),
         "lowest_risk": refusal.lowest_risk,
         "more_labels": refusal.more_labels,
         **refusal.details,

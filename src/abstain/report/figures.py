@@ -55,7 +55,7 @@ def _limit(summary: Summary) -> Mark | None:
     if (limit := summary.get("rule", {}).get("max_risk")) is not None:
         word = "Loosest limit" if summary["rule"]["several_limits"] else "Promised limit"
         return Mark(f"{word} {wording.target(limit)}", y=limit)
-    if (target := summary.get("target")) is not None:
+    if (target := summary.get("max_risk")) is not None:
         return Mark(f"Target {wording.target(target)}, not certified", y=target)
     return None
 

@@ -25,6 +25,7 @@ def render(kind: str, layout: str, summary: dict[str, Any], charts: dict[str, Ch
         return Markup(charts[name].inline(Markup(description).unescape()))
 
     template = _environment().get_template(f"{kind}.html")
+    more["in_doubt"] = bool(summary.get("doubts") or summary.get("repeated_ids"))
     return template.render(s=summary, kind=kind, layout=layout, charts=charts, draw=draw, contents=[], **more)
 
 
