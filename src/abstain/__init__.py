@@ -10,20 +10,23 @@ if TYPE_CHECKING:
     from abstain.decisions import Decisions
     from abstain.io import read
     from abstain.monitor import Monitor
-    from abstain.policy.audit import audit
-    from abstain.policy.comparison import compare
+    from abstain.policy.audit import Audit, audit
+    from abstain.policy.comparison import Comparison, compare
     from abstain.policy.fitting import fit
-    from abstain.policy.planning import plan
+    from abstain.policy.planning import Plan, plan
     from abstain.policy.policy import Policy
     from abstain.predictions import Predictions
     from abstain.scores import score
 
 __all__ = [
     "AbstainWarning",
+    "Audit",
+    "Comparison",
     "Decisions",
     "InputError",
     "Monitor",
     "NotCertifiable",
+    "Plan",
     "Policy",
     "Predictions",
     "__version__",
@@ -36,8 +39,11 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Audit": "policy.audit",
+    "Comparison": "policy.comparison",
     "Decisions": "decisions",
     "Monitor": "monitor",
+    "Plan": "policy.planning",
     "Policy": "policy.policy",
     "Predictions": "predictions",
     "audit": "policy.audit",
