@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from abstain.forks import claim_polars
 from abstain.kernels.threads import cached_property
 from abstain.predictions.classes import ClassName, name_rows
 
@@ -88,6 +89,7 @@ class Decisions:
         """A Polars frame with the columns id, prediction, score, accepted and reason."""
         import polars as pl
 
+        claim_polars()
         ids = np.arange(self.first_row, self.first_row + len(self)) if self.ids is None else self.ids
         prediction = pl.Series(self.predicted, dtype=pl.Int64).replace(-1, None)
         if self.classes is not None:

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from abstain.errors import InputError
+from abstain.forks import claim_polars
 from abstain.io.ensemble import ensemble_batches
 from abstain.io.formats.sources import is_path
 from abstain.io.options import checked_options
@@ -49,6 +50,7 @@ def batches(
     whole: bool,
     keep: Collection[str] = (),
 ) -> Iterator[Batch]:
+    claim_polars()
     arguments = checked_options(dict(options)), checked_recipe(recipe), whole, keep
     if not isinstance(source, list | tuple) or not all(map(_is_member, source)):
         return file_batches(source, *arguments)

@@ -13,6 +13,7 @@ import polars as pl
 
 from abstain.decisions import Decisions
 from abstain.errors import InputError, listing
+from abstain.forks import claim_polars
 from abstain.io.atomic import PathLike, atomic_output
 from abstain.io.limits import MAX_SHEET_CELL, MAX_SHEET_COLUMNS, MAX_SHEET_ROWS
 
@@ -32,6 +33,7 @@ def write_decisions(
 
     Nothing is replaced until all is written, and none of `inputs` ever is.
     """
+    claim_polars()
     write = writer_for(path)
     parts = [decisions] if isinstance(decisions, Decisions | pl.DataFrame) else decisions
     frames = (part.to_frame() if isinstance(part, Decisions) else part for part in parts)

@@ -1,9 +1,11 @@
 """The arrays in npy, npz, safetensors, torch.save and MATLAB files, by name. Nothing is unpickled."""
 
 import math
+import threading
 import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +19,7 @@ from abstain.io.limits import MAX_NESTING, check_memory
 
 _STREAMED_BYTES = 32 << 20
 _SAFETENSORS_TYPES = {"F": "<f", "I": "<i", "U": "<u"}
+_LOADING = threading.Lock()
 
 
 class Pickled:
@@ -125,6 +128,14 @@ def load_safetensors(file: File, request: Request) -> dict[str, Any]:
     return dict(sorted(arrays.items()))
 
 
+@contextmanager
+def _loading_alone() -> Iterator[None]:
+    """Without the loader's warnings. Their filters, like torch's allowed types, are shared by all threads."""
+    with _LOADING, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=rf"(torch|scipy|{__name__})\b")
+        yield
+
+
 def load_torch(file: File, request: Request) -> Any:
     require_extra("torch", "torch", purpose=f"Reading {file.name}")
     import pickle
@@ -133,12 +144,15 @@ def load_torch(file: File, request: Request) -> Any:
 
     check_memory(file.path.stat().st_size, file.name)
     # NumPy arrays are data too; the loader still builds nothing but what is listed.
-    rebuilders: list[Any] = [np.ndarray, np.dtype, np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]]
+    rebuilders: list[Any] = [np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]]
+    in_numpy_1 = [(each, f"numpy.core.multiarray.{each.__name__}") for each in rebuilders]
     dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefdU"}
-    with damage_reported(file.name, "a torch.save file"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    allowed: set[Any] = {np.ndarray, np.dtype, *rebuilders, *in_numpy_1, *dtypes}
+    with damage_reported(file.name, "a torch.save file"), _loading_alone():
+        # Leaving safe_globals withdraws all that it was given, even what the user had allowed before.
+        added = list(allowed - set(torch.serialization.get_safe_globals()))
         try:
-            with torch.serialization.safe_globals([*rebuilders, *dtypes]), file.open() as stream:
+            with torch.serialization.safe_globals(added), file.open() as stream:
                 return torch.load(stream, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
             raise InputError(
@@ -151,8 +165,7 @@ def load_matlab(file: File, request: Request) -> dict[str, Any]:
     if not file.start(8).startswith((b"MATLAB 7", b"\x89HDF")):
         from scipy.io import loadmat, whosmat
 
-        with damage_reported(file.name, "a MATLAB file"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with damage_reported(file.name, "a MATLAB file"), _loading_alone():
             check_memory(
                 sum(8 * math.prod(shape) for _, shape, _ in whosmat(file.path, appendmat=False)), file.name
             )

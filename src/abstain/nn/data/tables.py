@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from abstain.errors import InputError, listing, unknown_name, warn
+from abstain.forks import claim_polars
 from abstain.nn.data.dataset import SPLIT_NAMES, Dataset
 from abstain.nn.data.splits import linked_units
 from abstain.nn.settings import Data
@@ -81,6 +82,7 @@ def read_rows(content: bytes, name: str) -> list[list[str]]:
     if name.lower().endswith((".parquet", ".jsonl")):
         import polars as pl
 
+        claim_polars()
         try:
             frame = pl.read_parquet(content) if name.lower().endswith(".parquet") else pl.read_ndjson(content)
         except pl.exceptions.PolarsError as error:
