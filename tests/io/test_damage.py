@@ -5,6 +5,7 @@ import io
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 from safetensors.numpy import save as safetensors_bytes
 from scipy.io import savemat
@@ -12,7 +13,7 @@ from scipy.io import savemat
 import abstain
 from abstain import InputError
 from abstain.io import limits
-from abstain.io.formats import text
+from abstain.io.formats import table, text
 from tests.io.samples import LABELS, LOGITS, frame
 
 ARRAYS = {"logits": LOGITS, "labels": LABELS}
@@ -102,3 +103,16 @@ def test_what_is_not_a_file(tmp_path):
 
 def test_a_column_named_like_a_pattern(read_text):
     assert read_text("*,p0,p1,^a$\nx,0.2,0.8,y\n").predicted.tolist() == [1]
+
+
+def test_a_stream_that_ends_early_loses_no_rows_in_silence(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "BATCH_CELLS", 100)
+    frame().write_parquet(path := tmp_path / "p.parquet", row_group_size=20)
+    content, middle = bytearray(path.read_bytes()), path.stat().st_size // 4
+    content[middle : middle + 1000] = bytes(1000)
+    (tmp_path / "damaged.parquet").write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        list(abstain.io.read_batches(tmp_path / "damaged.parquet"))
+    monkeypatch.setattr(pl.LazyFrame, "collect_batches", lambda scan, **_: [scan.head(20).collect()])
+    with pytest.raises(InputError, match="120 rows, but 20 could be read"):
+        list(abstain.io.read_batches(path))

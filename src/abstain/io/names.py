@@ -4,6 +4,7 @@ import functools
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Literal
 
 from abstain.predictions import Kind, class_text
@@ -41,6 +42,7 @@ _ROW_NUMBERS = _set("row rowindex rowid inst instance index idx key uid uuid unn
 _FILES = _set("file filename filenames files fname path paths filepath image img imagename imagepath url")
 _UNIT_LIKE = _set("unit units patient subject person participant pid mrn speaker customer user")
 _GROUP_LIKE = _set("group groups subgroup site hospital centre center clinic scanner sex gender language")
+_MEMBER = _set("fold seed member run epoch pass rep repeat")
 _WORD = re.compile(r"\d+|[^\W\d_]+")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _JOINT = re.compile(r"(?<=\w)[\s_.\-]+(?=\w)")
@@ -156,6 +158,22 @@ def speaks_of_true_class(name: str) -> bool:
     return bool(set(words(name)) & {"true", "truth", "gt", "gold", "actual"})
 
 
+def numbers_members(wrapper: str) -> bool:
+    """Whether the number in a pattern such as logit_fold* counts models, not classes."""
+    return bool(_MEMBER.intersection(words(wrapper.partition("*")[0])[-1:]))
+
+
+def class_words(name: str) -> list[str]:
+    """The words of a name that may be a class: not the 0 of logit_fold0."""
+    found = words(name)
+    counters = _MEMBER | {"model"}
+    return [word for before, word in pairwise(("", *found)) if not (word.isdecimal() and before in counters)]
+
+
+def is_catboost_output(name: str) -> bool:
+    return name in ("SampleId", "DocId", "RawFormulaVal") or ":Class=" in name
+
+
 def is_numbered_feature(name: str) -> bool:
     found = words(name)
     return len(found) == 2 and found[0] in _FEATURE and found[1].isdecimal()
@@ -179,6 +197,11 @@ def resembles(name: str) -> Role | None:
     """Whether an unused column might be a group or a unit."""
     found = set(words(name))
     return "units" if found & _UNIT_LIKE else "groups" if found & _GROUP_LIKE else None
+
+
+def natural_order(text: str) -> list[tuple[int, str]]:
+    """A key that puts part-2 before part-10."""
+    return [(len(run) if run.isdecimal() else 0, run) for run in re.split(r"(\d+)", text)]
 
 
 def folded(name: str) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 from abstain.errors import InputError, listing
 from abstain.io import names, saved
 from abstain.io.formats.array_files import Pickled, Stored
-from abstain.io.formats.records import series_of
+from abstain.io.formats.records import plain_cells, series_of
 from abstain.io.formats.table import Declared, Request, Table, batch_rows, frame_decimal
 from abstain.io.limits import MAX_NESTING
 from abstain.io.options import NO_COLUMN
@@ -111,7 +111,7 @@ def _array(value: Any) -> np.ndarray:
     except (InputError, TypeError, RuntimeError):
         cells = np.empty(len(value) if isinstance(value, list | tuple) else (), dtype=object)
         if cells.ndim:
-            cells[:] = [getattr(cell, "tolist", lambda c=cell: c)() for cell in value]
+            cells[:] = plain_cells(value)
         return cells
 
 
@@ -355,7 +355,7 @@ def _series(key: str, array: np.ndarray) -> list[pl.Series]:
             f"The array {key!r} must hold real numbers or text, but is {array.dtype} {array.shape}."
         )
     if kind in "OT" or (kind in "UMm" and (array.ndim > 1 or kind != "U")):
-        return series_of(key, [getattr(cell, "tolist", lambda c=cell: c)() for cell in array.tolist()])
+        return series_of(key, plain_cells(array.tolist()))
     dtype = array.dtype.newbyteorder("=")
     if kind == "f":
         dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)

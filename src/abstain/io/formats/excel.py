@@ -11,7 +11,7 @@ from abstain.io.formats import grid
 from abstain.io.formats.files import File
 from abstain.io.formats.table import Declared, Request, Table, damage_reported, frame_decimal
 from abstain.io.limits import check_memory
-from abstain.io.names import Spellings, role, speaks_of_outputs
+from abstain.io.names import Spellings, positional_name, role, speaks_of_outputs
 
 
 def read_excel(file: File, request: Request) -> Table:
@@ -28,7 +28,7 @@ def read_excel(file: File, request: Request) -> Table:
     cells = cells.select(column for column in cells if column.null_count() < len(column))
     found = grid.locate(_top(cells), f"Sheet {sheet!r} of {file.name}", request)
     notes = [f"sheet {sheet!r}", *(["no header"] if found.header is None else []), *found.notes]
-    names = found.columns + [f"column {j + 1}" for j in range(len(found.columns), cells.width)]
+    names = found.columns + [positional_name(j) for j in range(len(found.columns), cells.width)]
     frame = cells.slice(found.first_row).rename(dict(zip(cells.columns, names, strict=True)))
     frame = grid.without_total(frame, notes)
     return Table(

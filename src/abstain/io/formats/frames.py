@@ -9,7 +9,7 @@ import polars as pl
 
 from abstain.errors import InputError
 from abstain.io.formats.files import File
-from abstain.io.formats.records import SPARK_VECTOR, series_of, spark_vectors
+from abstain.io.formats.records import SPARK_VECTOR, plain_cells, series_of, spark_vectors
 from abstain.io.formats.table import Request, Table, batch_rows, column_names, damage_reported, frame_decimal
 from abstain.io.limits import MAX_NESTING, check_memory
 from abstain.io.names import is_positional, positional_name
@@ -43,8 +43,14 @@ def _scanned(scan: pl.LazyFrame, name: str, description: str, request: Request) 
         with damage_reported(name, description):
             if request.whole or rows <= batch_rows(int(cells)):
                 yield scan.collect()
-            else:
-                yield from scan.collect_batches(chunk_size=batch_rows(int(cells)))
+                return
+            read = 0
+            for frame in scan.collect_batches(chunk_size=batch_rows(int(cells))):
+                read += len(frame)
+                yield frame
+            # Some versions of Polars end the stream at a damaged row group as if the file ended there.
+            if read != rows:
+                raise EOFError(f"it has {rows:,} rows, but {read:,} could be read")
 
     return frame_table(frames(), name, description, request, rows)
 
@@ -78,7 +84,7 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
             converted.append(pl.Series(name, column.to_numpy()))
         else:
             cells = column.astype(object).where(column.notna(), None).tolist()
-            converted += series_of(name, [getattr(cell, "tolist", lambda c=cell: c)() for cell in cells])
+            converted += series_of(name, plain_cells(cells))
     return pl.DataFrame(converted)
 
 

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -49,6 +49,11 @@ def series_of(name: str, cells: Sequence[Any], depth: int = 0) -> list[pl.Series
     except (OverflowError, TypeError, ValueError):
         pass  # A whole number beyond 64 bits, or half of a surrogate pair.
     return [pl.Series(name, [cell if cell is None else _text(cell) for cell in cells], pl.String)]
+
+
+def plain_cells(cells: Iterable[Any]) -> list[Any]:
+    """With NumPy's and torch's values as Python's own."""
+    return [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
 
 
 def _field(cells: Sequence[Any], key: Any) -> list[Any]:

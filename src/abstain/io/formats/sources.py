@@ -1,7 +1,6 @@
 """Any source as a Table: a file, a folder of parts, standard input, a frame or arrays."""
 
 import os
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -22,6 +21,7 @@ from abstain.io.formats.json_text import is_json, read_json
 from abstain.io.formats.records import with_objects_decoded
 from abstain.io.formats.table import Request, Table
 from abstain.io.formats.text import Text
+from abstain.io.names import natural_order
 from abstain.wording import count
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
@@ -73,15 +73,11 @@ def _file(name: str, request: Request) -> Table:
 
 def parts_of(folder: Path) -> list[Path]:
     """The data files of a folder in natural order, without markers such as _SUCCESS and .crc files."""
-
-    def order(path: Path) -> list[tuple[int, str]]:
-        return [(len(run) if run.isdecimal() else 0, run) for run in re.split(r"(\d+)", str(path))]
-
     inside = [
         path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.stat().st_size
     ]
     shown = [path for path in inside if not any(step.startswith((".", "_")) for step in path.parts)]
-    return [folder / path for path in sorted(shown, key=order)]
+    return [folder / path for path in sorted(map(str, shown), key=natural_order)]
 
 
 def with_partitions(frame: Frame, part: Path) -> Frame:

@@ -152,6 +152,9 @@ def damage_reported(name: str, what: str) -> Iterator[None]:
         raise
     except (Exception, pl.exceptions.PanicException) as error:
         detail = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+        if isinstance(error, pl.exceptions.PanicException):
+            # Only by redirecting the whole process's standard error could that report be held back.
+            detail = "any report of a panic above is Polars' own, about this file"
         raise InputError(
             f"Cannot read {name} as {what}: it is damaged, cut short or of another format ({detail}). "
             "Save or copy it again, or name the format with --format."

@@ -1,6 +1,5 @@
 """Classes listed beside their values: all of them, in any order, or only the top k."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -11,6 +10,7 @@ from abstain.errors import InputError, listing
 from abstain.io import cells
 from abstain.io.layouts.coding import Names
 from abstain.io.layouts.layout import Outputs
+from abstain.io.names import natural_order
 from abstain.predictions.arrays import row_name
 
 TOP_K_MARGIN = "top_k_margin"
@@ -46,10 +46,7 @@ class Ranked:
 
     @property
     def classes(self) -> list[str]:
-        def natural(text: str) -> list[tuple[int, str]]:
-            return [(len(run) if run.isdecimal() else 0, run) for run in re.split(r"(\d+)", text)]
-
-        return sorted(self.names.seen, key=natural)
+        return sorted(self.names.seen, key=natural_order)
 
     @cached_property
     def sums(self) -> np.ndarray:
