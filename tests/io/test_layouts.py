@@ -321,7 +321,7 @@ def test_a_binary_feature_is_no_truth_and_a_binary_guess_is_voiced(read_columns)
 
 def test_accuracy_at_chance_is_voiced(read_columns):
     with pytest.warns(AbstainWarning, match="no better than chance"):
-        read_columns({"label": LABELS, **by_class(np.roll(PROBABILITIES, 1, axis=1))})
+        read_columns({"label": NAMES, **by_class(np.roll(PROBABILITIES, 1, axis=1))})
 
 
 def test_multi_label_outputs_are_refused_until_a_finding_is_chosen(read_columns, saved):

@@ -170,3 +170,18 @@ def test_the_recipe_holds_no_path_and_no_rows(saved):
 def test_an_edited_recipe_gets_a_message(read_text, change, message):
     with pytest.raises(InputError, match=message):
         read_text(frame().write_csv(), recipe={**recipe_of(frame()), **change})
+
+
+def test_several_files_are_no_batches_for_a_policy_of_one_model():
+    with pytest.raises(InputError, match=r"for one model.*one file at a time"):
+        abstain.read([frame()[:60], frame()[60:]], recipe=recipe_of(frame()))
+
+
+@pytest.mark.parametrize("cells", [[], [None, None]])
+def test_members_in_a_cell_when_no_row_has_any(cells):
+    members = np.stack([LOGITS, LOGITS + LOGITS[::-1] / 9], axis=1).tolist()
+    today = pl.DataFrame({"logits": members, "label": LABELS})
+    policy = abstain.fit(abstain.read(today), coverage=0.8, score="msp")
+    tomorrow = pl.DataFrame({"logits": cells}, schema={"logits": today["logits"].dtype})
+    data = abstain.read(tomorrow, recipe=policy.inputs.reading_recipe())
+    assert policy.apply(data).reason.tolist() == ["invalid"] * len(cells)

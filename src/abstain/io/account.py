@@ -1,22 +1,15 @@
-"""Two or three sentences on how a file was understood, and the doubts that only all of its rows can raise."""
+"""Two or three sentences on how a file was understood."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
-from abstain.errors import InputError, listing, warn
+from abstain.errors import listing
 from abstain.io import names
 from abstain.io.layouts.assemble import Assembler
-from abstain.io.layouts.coding import id_array
 from abstain.io.layouts.kinds import KIND_WORDS
 from abstain.predictions import Predictions
-from abstain.predictions.checks import warn_of_repeated_ids
 from abstain.wording import count, percent
-
-_ROWS_TO_DOUBT = 30
-_ROWS_TO_EXPECT_AN_ERROR = 100
-_ROWS_TO_DISBELIEVE = 1000
 
 
 def account(assembler: Assembler, data: Predictions, labels_from: str | None, whole: bool) -> tuple[str, ...]:
@@ -55,7 +48,8 @@ def _outputs(assembler: Assembler, data: Predictions) -> str:
     outputs, kind = assembler.layout.outputs, KIND_WORDS[data.kind]
     where = (
         ""
-        if outputs.columns == ["array"]
+        if outputs.columns in (["array"], [data.kind], data.classes and data.class_names)
+        and data.outputs is not None
         else " " + _columns([*filter(None, [outputs.predicted]), *outputs.ranked_classes, *outputs.columns])
     )
     if assembler.finding is not None:
@@ -105,35 +99,3 @@ def _unused(assembler: Assembler) -> list[str]:
         if names.resembles(name) == "groups" and layout.groups is None:
             return [*sentences, f"To see results by {name!r}, pass it as --groups."]
     return sentences
-
-
-def voice_doubts(assembler: Assembler, data: Predictions, ids: pl.Series | None) -> None:
-    """Accuracy that is perfect, or no better than chance, is how a misread file shows."""
-    if ids is not None and ids.n_unique() < len(ids):
-        warn_of_repeated_ids(data._replace(ids=id_array(ids)))
-    if data.labels is None or (judged := data.labelled & ~data.invalid).sum() < _ROWS_TO_DOUBT:
-        return
-    labels, predicted = data.labels[judged], data.predicted[judged]
-    accuracy = float(np.mean(labels == predicted))
-    if accuracy == 1 and len(labels) >= _ROWS_TO_EXPECT_AN_ERROR and assembler.layout.guessed_labels:
-        name = assembler.layout.labels[0]
-        doubt = (
-            f"Column {name!r} of {data.source.name} equals the prediction in all {len(labels):,} rows, and "
-            "some tools give the prediction that name. If it is the truth, confirm with --labels; if not, "
-            "pass it as --predicted and give the truth with --labels."
-        )
-        if len(labels) >= _ROWS_TO_DISBELIEVE:
-            raise InputError(doubt)
-        warn(doubt)
-    if near_chance(labels, predicted, data.n_classes):
-        warn(
-            f"Accuracy is {percent(accuracy)}, no better than chance. Check that the labels belong to these "
-            "rows (--labels, --join) and that the classes are in order (--classes, --positive)."
-        )
-
-
-def near_chance(first: np.ndarray, second: np.ndarray, classes: int) -> bool:
-    """Whether two columns of class indices agree as seldom as unrelated ones would."""
-    shares = [np.bincount(side + 1, minlength=classes + 1) / len(side) for side in (first, second)]
-    chance = float(shares[0] @ shares[1])
-    return bool(np.mean(first == second) < min(0.6, chance + 2 * np.sqrt(chance * (1 - chance) / len(first))))

@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from abstain.errors import InputError, listing, warn
-from abstain.io.account import label_figures, near_chance
+from abstain.io.account import label_figures
 from abstain.io.labels_file import id_keys
 from abstain.io.layouts.kinds import KIND_WORDS
+from abstain.io.misreadings import near_chance
 from abstain.io.names import Spellings
 from abstain.io.options import Options
 from abstain.io.recipe import Recipe
@@ -29,6 +30,11 @@ def ensemble_batches(
     """Files whose ids are in different orders cannot be streamed side by side, so they are read whole."""
     if len(sources) > MAX_MEMBERS:
         raise InputError(f"{len(sources):,} files were given as members; the limit is {MAX_MEMBERS:,}.")
+    if recipe.n_members == 1:
+        raise InputError(
+            "This policy is for one model, but several files are read as an ensemble. Give one file at a "
+            "time, or their folder if they are parts of one table."
+        )
     member = msgspec.structs.replace(recipe, n_members=None)
     extras = msgspec.structs.replace(member, score_columns=(), needs_groups=False, needs_features=False)
     others = replace(options, groups=None, units=None, features=None, score_columns=None)

@@ -12,6 +12,8 @@ RECIPE_VERSION = 1
 Form = Literal["columns", "vector", "lone", "ranked", "confidence", "predicted"]
 """Where the outputs are: a column a class, all in one cell, one binary column, classes listed beside their
 values, a prediction with its confidence, or a prediction with scores alone."""
+BLACK_BOX = ("confidence", "predicted")
+"""The forms, and the kinds, that have no output for each class."""
 
 
 class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):

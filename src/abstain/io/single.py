@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from abstain.errors import InputError, listing
-from abstain.io.account import account, voice_doubts
+from abstain.io.account import account
 from abstain.io.cells import parse_numbers
 from abstain.io.formats.sources import is_path, open_table
 from abstain.io.formats.table import Request, Table, blank_rows, concatenated
@@ -21,6 +21,8 @@ from abstain.io.layouts.columns import Columns
 from abstain.io.layouts.layout import Layout
 from abstain.io.layouts.ranked import TOP_K_MARGIN, TOP_LOGIT
 from abstain.io.layouts.recognise import recognise
+from abstain.io.misreadings import refuse_misreading, voice_doubts
+from abstain.io.names import is_positional
 from abstain.io.options import NO_COLUMN, Options
 from abstain.io.recipe import RECIPE_VERSION, Recipe
 from abstain.predictions import Predictions, Source
@@ -149,6 +151,7 @@ class _Reader:
             if request.whole and self.labels is not None:
                 self.labels.finish(len(frame))
             if source is None:
+                refuse_misreading(self.assembler, data, frame)
                 labels_from = self.labels and f"from {self.labels.name}, matched by {self.labels.joined_by}"
                 source = Source(
                     table.name,
@@ -259,8 +262,7 @@ def _kept(columns: Columns, pattern: str, layout: Layout) -> list[Any]:
     return [
         column
         for column in columns.all.values()
-        if column.name not in left_out
-        and not (column.holds == "nothing" and column.name.startswith("column "))
+        if column.name not in left_out and not (column.holds == "nothing" and is_positional(column.name))
     ]
 
 

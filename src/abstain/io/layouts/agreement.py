@@ -4,6 +4,9 @@ import numpy as np
 
 from abstain.io.layouts.columns import Column
 
+SURE = 3.5
+"""The standard errors beyond which something is no longer put down to chance."""
+
 
 def agree_beyond_chance(first: np.ndarray, second: np.ndarray) -> bool:
     chance = sum(np.mean(first == name) * np.mean(second == name) for name in set(second))
@@ -47,4 +50,4 @@ def rank_share(values: np.ndarray, flags: np.ndarray) -> tuple[float, bool]:
     below = np.searchsorted(others, marked, "left") + np.searchsorted(others, marked, "right")
     share = float(below.mean() / 2 / len(others))
     spread = np.sqrt((len(marked) + len(others) + 1) / (12 * len(marked) * len(others)))
-    return share, bool(abs(share - 0.5) > 3.5 * spread)
+    return share, bool(abs(share - 0.5) > SURE * spread)

@@ -17,13 +17,11 @@ from abstain.io.layouts.layout import Layout
 from abstain.io.layouts.ranked import TOP_K_MARGIN, TOP_LOGIT, Ranked
 from abstain.io.layouts.truth import finding_column, single_labels
 from abstain.io.options import Options
-from abstain.io.recipe import Recipe
+from abstain.io.recipe import BLACK_BOX, Recipe
 from abstain.io.saved import label_names
 from abstain.predictions import Kind, Predictions, Source, class_text
 from abstain.predictions import classes as coding
 from abstain.predictions.outputs import sum_slack
-
-_BLACK_BOX = ("confidence", "predicted")
 
 
 @dataclass
@@ -45,10 +43,12 @@ class Assembler:
         self.classes: Classes = None
         self.percent = self.normalize = False
         self.findings: list[str] = []
+        self.by_position: set[str] = set()
         self._own: list[str] | None = layout.outputs.classes
         self._order: list[int] | None = None
         self._top_k: bool | None = None
         self._width: int | None = recipe.n_classes
+        self._members = recipe.n_members or 1
         if self._own is None and table.declared.classes is not None:
             self._own = [class_text(name) for name in table.declared.classes]
 
@@ -121,6 +121,10 @@ class Assembler:
             column = frame[outputs.columns[0]]
             flat = not cells.is_list(column) and not cells.is_text(column)
             values = cells.matrix_of([column]) if flat else cells.vectors(column, first_row, self._width)
+            if values.ndim == 2 and self._members > 1 and np.isnan(values).all():
+                # No cell is there to show its shape.
+                values = np.repeat(values[:, None], self._members, axis=1)
+            self._members = values.shape[1] if values.ndim == 3 else 1
             return _Raw(np.moveaxis(values, 0, -2), stated)
         columns = [frame[name] for name in outputs.columns]
         matrix = cells.matrix_of(columns, decimal, first_row) if columns else None
@@ -129,7 +133,7 @@ class Assembler:
             return _Raw(None, stated, True, {TOP_LOGIT: -matrix[:, 0]})
         if matrix is not None and scale == "log_probabilities":
             matrix = np.exp(np.minimum(matrix, 1.0))
-        return _Raw(matrix, stated, outputs.form in _BLACK_BOX)
+        return _Raw(matrix, stated, outputs.form in BLACK_BOX)
 
     def _check_width(self, raw: _Raw, first_row: int) -> None:
         width = None if raw.values is None else raw.values.shape[-1]
@@ -147,7 +151,7 @@ class Assembler:
         )
         if self._top_k is None:
             whole = signed or ranked.rows >= 20 or not (ranked.sums < 1 - sum_slack(2)).any() or self.finding
-            self._top_k = wanted in _BLACK_BOX if wanted else not (ranked.lists_every_class and whole)
+            self._top_k = wanted in BLACK_BOX if wanted else not (ranked.lists_every_class and whole)
             fixed = self.options.classes if self.options.classes is not None else self.recipe.classes
             given = [class_text(name) for name in (() if fixed is None or self.finding else fixed)]
             by_name = any(map(names.Spellings(given).find, ranked.classes))
@@ -237,7 +241,7 @@ class Assembler:
             )
         elif said := asked or self.table.declared.kind:
             found = said
-        elif expected in (None, *_BLACK_BOX):
+        elif expected in (None, *BLACK_BOX):
             found = kinds.guessed_kind(
                 evidence, outputs.wording, name, self.normalize or self.options.percent is True
             )
@@ -309,15 +313,11 @@ class Assembler:
             column.drop_numbers()
         column.blank_missing(classes)
         self._note_spellings(column.respell(data._class_values))
-        if (
-            what == "labels"
-            and column.seen
-            and not column.seen & classes
-            and all(map(str.isdecimal, column.seen - set(coding.CONVENTIONAL_IGNORE)))
-            and self.classes
-        ):
+        numbers = all(map(str.isdecimal, column.seen - set(coding.CONVENTIONAL_IGNORE)))
+        if numbers and column.seen and not column.seen & classes and self.classes:
+            self.by_position.add(noun := what.split()[0])
             self._remark(
-                f"The labels are numbers, so they were taken as positions: 0 is {data.class_names[0]!r}."
+                f"The {noun} are numbers, so they were taken as positions: 0 is {data.class_names[0]!r}."
             )
         return column.indices(data.classes, data.n_classes, what, ignore, data.source.first_row)
 

@@ -192,7 +192,7 @@ class ClassNamer:
         title = self.layout.outputs.columns[0]
         if names.is_positional(title) or title.startswith("arr_") or title == "0" or "-1" in pair:
             return None
-        spaced = f" {' '.join(names.words(title))} "
+        spaced = f" {' '.join(names.class_words(title))} "
         found = [text for text in pair if names.words(text) and f" {' '.join(names.words(text))} " in spaced]
         named = max((text for text in found if text.lower() != "y"), key=len, default=None)
         if named and any(
@@ -206,9 +206,13 @@ class ClassNamer:
             texts = self.stated.values()[self.stated.codes]
             if separates(values, texts):
                 return str(texts[np.nanargmax(np.where(texts == "", np.nan, values))])
-        for negative, positive in _NEGATIVE_AND_POSITIVE:
-            if {text.lower() for text in pair} == {negative, positive}:
-                return next(text for text in pair if text.lower() == positive)
+        title = self.layout.outputs.columns[0]
+        telling = [word for word in names.words(title) if not names.is_wrapper_word(word)]
+        of_the_negative = telling in (["negative"], ["neg"], ["no"], ["false"])
+        flags = {text.lower(): text for text in pair}
+        usual = next((order for order in _NEGATIVE_AND_POSITIVE if flags.keys() == set(order)), None)
+        if usual and not of_the_negative:
+            return flags[usual[1]]
         if self.labels is not None:
             texts = self.labels.values()[self.labels.codes]
             share, sure = rank_share(np.where(np.isin(texts, pair), values, np.nan), texts == pair[1])
@@ -219,9 +223,11 @@ class ClassNamer:
                     "(--positive)."
                 )
                 return positive
+        if usual:
+            return flags[usual[0]]
         raise InputError(
-            f"Column {self.layout.outputs.columns[0]!r} of {self.name} speaks of one of {listing(pair)}, and "
-            "nothing says which. Name it with --positive."
+            f"Column {title!r} of {self.name} speaks of one of {listing(pair)}, and nothing says which. Name "
+            "it with --positive."
         )
 
 

@@ -16,6 +16,8 @@ from abstain.io.layouts.coding import distinct_names
 
 Holds = Literal["nothing", "whole numbers", "fractions", "text", "lists"]
 
+ENOUGH_ROWS = 20
+"""With fewer, the values of a column say little about its meaning."""
 _SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 500_000
 
@@ -135,7 +137,7 @@ class Columns:
 
 def _described(table: Table) -> Iterator[Column]:
     head = table.head
-    rows = max(20, min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(head.width, 1)))
+    rows = max(ENOUGH_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(head.width, 1)))
     # Spread over the batch, since files are often sorted by label; an odd step misses no parity.
     sample = head if len(head) <= rows else head.gather_every(len(head) // rows | 1)
     for position, (column, whole) in enumerate(zip(sample, head, strict=True)):

@@ -14,15 +14,13 @@ from abstain.io.layouts.agreement import (
     same_classes,
     separates,
 )
-from abstain.io.layouts.columns import Column, Columns
+from abstain.io.layouts.columns import ENOUGH_ROWS, Column, Columns
 from abstain.io.layouts.families import unwrap
 from abstain.io.layouts.layout import Outputs
 from abstain.io.layouts.matrix import Candidate
 from abstain.io.options import NO_COLUMN, Options
-from abstain.io.recipe import Recipe
+from abstain.io.recipe import BLACK_BOX, Recipe
 
-_ENOUGH_ROWS = 20
-_BLACK_BOX = ("confidence", "predicted")
 _NO_CLASSES = {"-1", "-100", "na", "?"}
 
 
@@ -70,7 +68,7 @@ class OutputFinder:
         key = self.columns.table.declared.outputs
         if key is None:
             return None
-        if key in _BLACK_BOX:
+        if key in BLACK_BOX:
             predicted = self.columns.named("predicted", "The saved predictions").name
             return Outputs(
                 "confidence" if key == "confidence" else "predicted",
@@ -85,7 +83,7 @@ class OutputFinder:
             return None
         if (None if table.headed else table.head.width) != recipe.width:
             return None
-        needs_prediction = recipe.form in _BLACK_BOX and self.stated is None
+        needs_prediction = recipe.form in BLACK_BOX and self.stated is None
         wanted = [
             *recipe.outputs,
             *recipe.ranked_classes,
@@ -107,7 +105,7 @@ class OutputFinder:
         else:
             wording = " ".join(titles[:1])
         ranked = [column.name for column in found[len(chosen) :][: len(recipe.ranked_classes)]]
-        predicted = (self.stated or found[-1]).name if recipe.form in _BLACK_BOX else None
+        predicted = (self.stated or found[-1]).name if recipe.form in BLACK_BOX else None
         return Outputs(recipe.form, titles, None, wording, ranked, predicted, remembered=True)
 
     def _refuse_new_classes(self, chosen: list[Column], wrapper: str) -> None:
@@ -165,9 +163,7 @@ class OutputFinder:
         if single is not None:
             return single
         count = self.recipe.n_classes or (self.options.kind and sum(c.numeric and not c.role for c in free))
-        if self.kind not in _BLACK_BOX and (
-            rest := matrix.remaining_columns(free, self.known, count or None)
-        ):
+        if self.kind not in BLACK_BOX and (rest := matrix.remaining_columns(free, self.known, count or None)):
             self._refuse_odd_ones(rest)
             return rest.outputs
         if self.scored and (stated := self._prediction(True)):
@@ -186,7 +182,7 @@ class OutputFinder:
         unnumbered = (
             classes is not None and not classes[0].isdecimal() and len(classes) != self.recipe.n_classes
         )
-        if unnumbered and len(rest.values) >= _ENOUGH_ROWS and signed.any() and not signed.all():
+        if unnumbered and len(rest.values) >= ENOUGH_ROWS and signed.any() and not signed.all():
             raise InputError(
                 f"Is {rest.outputs.columns[int(signed.argmin())]!r} in {self.name} a class, like "
                 f"{rest.outputs.columns[int(signed.argmax())]!r}? Name the classes' columns with "
@@ -304,7 +300,7 @@ class OutputFinder:
         stated, label = self._prediction(False), self._prediction(True)
         given = column.values[~np.isnan(column.values)]
         half = 50 if len(given) and np.median(given) > 1 else 0.5
-        always_sure, enough = bool((given >= half).all()), len(given) >= _ENOUGH_ROWS
+        always_sure, enough = bool((given >= half).all()), len(given) >= ENOUGH_ROWS
         scale = names.named_kind(column.name)
         if label is None:
             if column.role == "confidence" or (
@@ -390,5 +386,5 @@ def loosely_predicted(columns: list[Column]) -> list[Column]:
 
 def _is_class_index(column: Column) -> bool:
     """A column named index numbers the rows if it comes first or never repeats."""
-    numbers_rows = column.position == 0 or (column.unique and len(column.texts) >= _ENOUGH_ROWS)
+    numbers_rows = column.position == 0 or (column.unique and len(column.texts) >= ENOUGH_ROWS)
     return column.name.lower() == "index" and not numbers_rows

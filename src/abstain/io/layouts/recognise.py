@@ -3,23 +3,21 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
-import polars as pl
 
 from abstain.errors import InputError, listing, warn
 from abstain.io import names
-from abstain.io.layouts.agreement import agree_beyond_chance, ranks_apart, same_classes, separates
-from abstain.io.layouts.columns import Column, Columns
-from abstain.io.layouts.families import families, stacked, unwrap
+from abstain.io.layouts.agreement import agree_beyond_chance, ranks_apart, same_classes
+from abstain.io.layouts.answers import Answers
+from abstain.io.layouts.columns import ENOUGH_ROWS, Column, Columns
+from abstain.io.layouts.families import families, unwrap
 from abstain.io.layouts.identifier import identifier_among
 from abstain.io.layouts.layout import Layout, Outputs
 from abstain.io.layouts.outputs import OutputFinder, loosely_predicted
-from abstain.io.layouts.ranked import Ranked
 from abstain.io.options import NO_COLUMN, Options
 from abstain.io.recipe import Recipe
 from abstain.predictions import class_text
 from abstain.predictions.classes import CONVENTIONAL_IGNORE, ignored_texts
 
-_ENOUGH_ROWS = 20
 _FLAG_VALUES = {"0", "1", "2", "-1", "true", "false", "yes", "no", "y", "n"}
 
 
@@ -38,6 +36,7 @@ class _Recogniser:
         self.declared = columns.table.declared
         given = options.classes if options.classes is not None else recipe.classes or self.declared.classes
         self.classes = [class_text(name) for name in given] if given is not None else None
+        self.answers = Answers(columns, self.classes, options.classes is not None)
         self.remarks: list[str] = []
 
     def layout(self) -> Layout:
@@ -56,7 +55,9 @@ class _Recogniser:
 
         layout = Layout(outputs, features=features, scores=scores, remarks=self.remarks)
         remembered = self._remembered_labels(outputs) if labels is None else None
-        layout.predicted = outputs.predicted or _name(stated or self._stated(outputs))
+        layout.predicted = outputs.predicted or _name(
+            stated or self._stated(outputs) or self._catboost_class(layout)
+        )
         if labels is None and options.labels is None and self.label_values is None:
             labels = remembered or self._truth(layout, known)
         layout.labels = self.columns.take(*labels or ())
@@ -171,6 +172,17 @@ class _Recogniser:
         self.columns.take(*found)
         return found[0] if found else None
 
+    def _catboost_class(self, layout: Layout) -> Column | None:
+        """Class is the truth in many data sets, but the prediction among CatBoost's own columns."""
+        settled = self.options.predicted == NO_COLUMN or self.recipe.form is not None
+        if settled or "Class" not in self.columns or not any(map(names.is_catboost_output, self.columns.all)):
+            return None
+        column = self.columns.all["Class"]
+        if not self.answers.echoes(column, layout, self.answers.predictions(layout)):
+            return None
+        self.columns.take(column)
+        return column
+
     def _stated_by_values(self, layout: Layout) -> Column | None:
         """Beside the truth, classes that follow the outputs by another rule than the argmax."""
         options, outputs = self.options, layout.outputs
@@ -182,18 +194,22 @@ class _Recogniser:
             return None
         classes = truth.distinct if truth else set(self.label_values or ())
         for column in self.columns:
-            able = column.names_classes and column.role is None and len(column.texts) >= _ENOUGH_ROWS
+            able = (
+                column.names_classes and column.role in (None, "label") and len(column.texts) >= ENOUGH_ROWS
+            )
             if not able or not column.distinct & classes or (truth and same_classes([truth, column])):
                 continue
-            predictions = self._predictions(layout)
-            top = self._above_even_odds(outputs) if predictions is None else predictions
+            predictions = self.answers.predictions(layout)
+            top = self.answers.above_even_odds(outputs) if predictions is None else predictions
             if len(set(zip(top, column.texts, strict=True))) == len(set(top)):
                 continue
             answer = names.may_be_answer(column.name)
             closer = truth is not None and np.mean(column.texts == top) > np.mean(truth.texts == top)
-            if not self._echoes(column, layout, predictions) and not (answer and closer):
+            if not self.answers.echoes(column, layout, predictions) and not (answer and closer):
                 continue
-            if answer or not {text.lower() for text in column.distinct} <= _FLAG_VALUES:
+            # A label may be a copy of the truth, on a sample that the model happens to get right.
+            flags = {text.lower() for text in column.distinct} <= _FLAG_VALUES
+            if column.role is None and (answer or not flags):
                 self.remarks[:] = [remark for remark in self.remarks if repr(column.name) not in remark]
                 self.columns.take(column)
                 return column
@@ -202,41 +218,6 @@ class _Recogniser:
                 "and no feature, pass it as --predicted: otherwise the likelier class is taken."
             )
         return None
-
-    def _above_even_odds(self, outputs: Outputs) -> np.ndarray:
-        values = self._values(outputs)[:, 0]
-        return values > (0 if (values < 0).any() else 50 if (values > 1.01).any() else 0.5)
-
-    def _values(self, outputs: Outputs) -> np.ndarray:
-        chosen = [self.columns.all[name] for name in outputs.columns]
-        return chosen[0].vectors if outputs.form == "vector" else stacked(chosen)
-
-    def _predictions(self, layout: Layout) -> np.ndarray | None:
-        """The predicted class of each row of the sample, as text, where that can be told yet."""
-        outputs = layout.outputs
-        if layout.predicted is not None:
-            return self.columns.all[layout.predicted].texts
-        if outputs.form == "ranked":
-            sample = pl.DataFrame(
-                [self.columns.all[c].sample for c in outputs.columns + outputs.ranked_classes]
-            )
-            return Ranked(sample, outputs, self.columns.table.decimal, 0).top()[0].to_numpy()
-        if outputs.form == "lone":
-            return None
-        values = self._values(outputs)
-        classes = self._class_names(outputs, values.shape[1])
-        return np.array(classes, dtype=object)[np.nan_to_num(values, nan=-np.inf).argmax(axis=1)]
-
-    def _class_names(self, outputs: Outputs, count: int) -> list[str]:
-        options = (outputs.classes, self.classes)
-        order = (
-            options[::-1]
-            if self.options.classes is not None and (outputs.classes or ["0"])[0] == "0"
-            else options
-        )
-        return next(
-            (found for found in order if found and len(found) == count), [str(j) for j in range(count)]
-        )
 
     def _truth(self, layout: Layout, known: names.Spellings) -> list[Column]:
         if several := self._label_family(layout.outputs, known):
@@ -248,13 +229,13 @@ class _Recogniser:
             return named
         if not named and not any(column.names_classes for column in self.columns):
             return []
-        predictions = self._predictions(layout)
+        predictions = self.answers.predictions(layout)
         by_values = self._truth_by_values(layout, predictions)
-        echoes = [c for c in named if c.role == "label" and self._echoes(c, layout, predictions)]
+        echoes = [c for c in named if c.role == "label" and self.answers.echoes(c, layout, predictions)]
         if echoes and (len(echoes) < len(named) or by_values):
             named = [column for column in named if column not in echoes]
         if by_values and layout.outputs.form in ("columns", "vector", "lone"):
-            most = max(2, self._values(layout.outputs).shape[1])
+            most = max(2, self.answers.values(layout.outputs).shape[1])
             named = [c for c in named if not _is_feature(c, most)]
         if not named:
             return self._one_by_values(by_values, layout)
@@ -293,20 +274,6 @@ class _Recogniser:
                 return group
         return [column for column in flags if finding and names.Spellings([finding]).find(column.name)][:1]
 
-    def _echoes(self, column: Column, layout: Layout, predictions: np.ndarray | None) -> bool:
-        """Whether a column only repeats the model's answer."""
-        if not column.names_classes:
-            return False
-        if predictions is None:
-            return separates(self.columns.all[layout.outputs.columns[0]].values, column.texts)
-        if (column.texts == predictions).all():
-            return True
-        if layout.predicted or layout.outputs.form == "ranked" or len(column.texts) < _ENOUGH_ROWS:
-            return False
-        values = self._values(layout.outputs)
-        with np.errstate(invalid="ignore"):
-            return values.shape[1] == 2 and separates(values[:, 1] - values[:, 0], column.texts)
-
     def _truth_by_values(self, layout: Layout, predictions: np.ndarray | None) -> list[Column]:
         """Columns of any name whose values are classes, and which agree with the model beyond chance."""
         skipped = ignored_texts(self.options.ignore or ()) | {*CONVENTIONAL_IGNORE, "NA", "?"}
@@ -315,7 +282,7 @@ class _Recogniser:
             if not column.names_classes or column.role is not None or names.resembles(column.name):
                 continue
             rows = np.array([text not in skipped for text in column.texts], dtype=bool)
-            texts, few = column.texts[rows], rows.sum() < _ENOUGH_ROWS
+            texts, few = column.texts[rows], rows.sum() < ENOUGH_ROWS
             if not rows.any() or (column.position == 0 and column.holds != "text" and column.unique):
                 continue
             if predictions is None:
@@ -330,7 +297,7 @@ class _Recogniser:
                     layout,
                     column.holds == "text" or (few and not self.columns.table.headed),
                 )
-            if fits and (few or not self._echoes(column, layout, predictions)):
+            if fits and (few or not self.answers.echoes(column, layout, predictions)):
                 found.append(column)
             elif fits:
                 self.remarks.append(
@@ -342,7 +309,7 @@ class _Recogniser:
         outputs = layout.outputs
         classes = names.Spellings([*predictions, *(self.classes or outputs.classes or ())])
         if outputs.form in ("columns", "vector") and outputs.classes is None and self.classes is None:
-            classes = names.Spellings(range(self._values(outputs).shape[1]))
+            classes = names.Spellings(range(self.answers.values(outputs).shape[1]))
         meant = {text: classes.find(text) for text in set(texts)}
         spelt = np.array([meant[text] or "" for text in texts], dtype=object)
         if np.mean(spelt != "") < (0.95 if outputs.form in ("columns", "vector") else 0.5):

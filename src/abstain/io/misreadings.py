@@ -1,0 +1,219 @@
+"""How a misread file shows in its values. A sure sign is refused with the flag that settles it."""
+
+import numpy as np
+import polars as pl
+
+from abstain.errors import InputError, listing, warn
+from abstain.io import names
+from abstain.io.layouts.agreement import SURE, rank_share
+from abstain.io.layouts.assemble import Assembler
+from abstain.io.layouts.coding import id_array
+from abstain.predictions import NO_CLASS, Predictions
+from abstain.predictions.checks import warn_of_repeated_ids
+from abstain.wording import percent
+
+_ROWS_TO_DOUBT = 30
+_ROWS_TO_EXPECT_AN_ERROR = 100
+_ROWS_TO_DISBELIEVE = 1000
+_JUDGED_VALUES = 200_000
+_JUDGED_CASES = 200
+_JUDGED_COLUMNS = 20
+_MOST_ROWS_A_CASE = 1000
+
+
+def refuse_misreading(assembler: Assembler, data: Predictions, frame: pl.DataFrame) -> None:
+    """On the first batch. Under a policy, labels that go against the outputs are for the audit to report."""
+    outputs, options = assembler.layout.outputs, assembler.options
+    if assembler.table.declared.saved is not None or outputs.remembered:
+        return
+    if outputs.form in ("lone", "confidence") and len(data):
+        _refuse_long_format(assembler, data, frame)
+    if data.outputs is None or assembler.recipe.kind or assembler.finding or options.classes is not None:
+        return
+    # Spread over the rows, which are often sorted by label; an odd step misses no parity.
+    step = min(data.outputs.size // _JUDGED_VALUES, len(data) // 10_000) | 1
+    sample = data[::step]
+    if data.one_column:
+        if options.positive is None:
+            _refuse_other_class(assembler, sample)
+        if not options.class_columns:
+            _refuse_feature(assembler, sample, frame.gather_every(step))
+        return
+    if not options.class_columns and (data.kind == "logits" or assembler.normalize):
+        _refuse_models_as_classes(assembler, sample)
+    for what, numbers in (("labels", sample.labels), ("predictions", sample.stated)):
+        if what in assembler.by_position and numbers is not None:
+            _refuse_other_order(what, numbers, sample)
+
+
+def _refuse_long_format(assembler: Assembler, data: Predictions, frame: pl.DataFrame) -> None:
+    """A row for each case and class: a case's values sum to 1, or it is "predicted" as every class once."""
+    layout = assembler.layout
+    values = data.stated_confidence if data.probabilities is None else data.probabilities[..., 1]
+    rows = pl.DataFrame({"predicted": data.predicted, "value": np.nan if values is None else values})
+    value, size = pl.col("value"), pl.len()
+    for key in [*filter(None, [layout.id]), *layout.unused[:_JUDGED_COLUMNS]]:
+        column = frame[key]
+        if not (column.dtype.is_integer() or column.dtype in (pl.String, pl.Categorical, pl.Enum)):
+            continue
+        # The first case alone rules out most columns, quickly.
+        if not 1 < column.eq_missing(column.head(1)).sum() <= max(data.n_classes, _MOST_ROWS_A_CASE):
+            continue
+        keyed = rows.with_columns(key=column)
+        some = column.head(100 * _JUDGED_CASES).unique(maintain_order=True).head(_JUDGED_CASES)
+        cases = (
+            keyed.filter(column.is_in(some.implode()))
+            .group_by("key")
+            .agg(
+                size=size,
+                whole=((value.sum() - 1).abs() < 0.02) & (size > 1),
+                # A sure pair, or a pair at even odds, sums to 1 in any file.
+                telling=((value.max() < 0.95) & (value.max() - value.min() > 0.05)) | (size == 1),
+            )
+        )
+        sums = cases.filter("telling")["whole"]
+        in_full = len(cases) >= _ROWS_TO_DOUBT and (cases["size"] == max(data.n_classes, 2)).all()
+        if (len(sums) >= 3 and sums.sum() >= 0.9 * len(sums)) or (
+            layout.predicted and in_full and keyed.n_unique(["key", "predicted"]) == len(rows)
+        ):
+            raise InputError(
+                f"{data.source.name} has a row for each {key!r} and class. Pivot it to a row a case and a "
+                f"column a class. If each row is a prediction of its own, pass {key!r} as --units."
+            )
+
+
+def _refuse_other_class(assembler: Assembler, data: Predictions) -> None:
+    """One column that is clearly lower on the rows of the class that it was taken to speak of."""
+    classes = data.labels if data.stated is None else data.stated
+    if classes is None:
+        return
+    share, sure = rank_share(np.where(classes == NO_CLASS, np.nan, _second(data)), classes == 1)
+    if sure and share < 0.5:
+        other, taken = data.class_names
+        raise InputError(
+            f"Column {assembler.layout.outputs.columns[0]!r} of {data.source.name} is lower on rows of class "
+            f"{taken!r} than of class {other!r}. If it speaks of {other!r}, pass --positive={other}; if the "
+            f"model is that wrong, --positive={taken}."
+        )
+
+
+def _second(data: Predictions) -> np.ndarray:
+    probabilities = data.pooled.probabilities
+    assert probabilities is not None
+    return probabilities[:, 1]
+
+
+def _refuse_feature(assembler: Assembler, data: Predictions, frame: pl.DataFrame) -> None:
+    """A column such as credit_score that says nothing of the labels, beside one that does."""
+    title, labels = assembler.layout.outputs.columns[0], data.labels
+    if labels is None or names.only_output_words(title) or names.named_kind(title):
+        return
+    unlabelled = np.where(data.labelled, 0.0, np.nan)
+    if names.speaks_of_the_model(title) or rank_share(_second(data) + unlabelled, labels == 1)[1]:
+        return
+    for name in assembler.layout.unused[:_JUDGED_COLUMNS]:
+        if frame[name].dtype.is_float() or frame[name].dtype == pl.String:
+            values = frame[name].cast(pl.Float64, strict=False).to_numpy() + unlabelled
+            share, sure = rank_share(values, labels == 1)
+            if sure and share > 0.65 and (values % 1 > 0).any() and not ((values < 0) | (values > 1)).any():
+                raise InputError(
+                    f"Is {title!r} or {name!r} the model's output in {data.source.name}? Only {name!r} goes "
+                    "with the labels. Name it with --class-columns."
+                )
+
+
+def _refuse_models_as_classes(assembler: Assembler, data: Predictions) -> None:
+    """Several binary models' columns all rise with one label, so their mean says more than their margin."""
+    outputs, values = assembler.layout.outputs, data.pooled.outputs
+    assert values is not None
+    numbered = all(map(str.isdecimal, data.class_names))
+    models = numbered and outputs.form == "columns" and names.numbers_members(outputs.wording)
+    labels = np.empty(0, np.intp) if data.labels is None else data.labels[data.labelled]
+    seen = np.unique(labels).tolist()
+    if not models and len(seen) == 2 and (numbered or "labels" in assembler.by_position):
+        values, second = values[data.labelled], labels == seen[1]
+        with np.errstate(invalid="ignore"):
+            mean, margin = values.mean(axis=1), values[:, seen[1]] - values[:, seen[0]]
+        shares = (rank_share(column, second) for column in values.T)
+        models = all(sure and share > 0.5 for share, sure in shares) and (
+            rank_share(mean, second)[0] > rank_share(margin, second)[0]
+        )
+    if models:
+        raise InputError(
+            f"The outputs in {listing(outputs.columns, 4)} of {data.source.name} seem to be several models' "
+            "or folds', not one a class. Take one with --class-columns, or save a file a member for an "
+            "ensemble. If they are classes, name them all with --class-columns."
+        )
+
+
+def _refuse_other_order(what: str, numbers: np.ndarray, data: Predictions) -> None:
+    """Numbers taken as positions, some of which clearly go with one another's columns instead."""
+    top, count = data._replace(stated=None).predicted, data.n_classes
+    known = (numbers != NO_CLASS) & (top != NO_CLASS)
+    numbers, top = numbers[known], top[known]
+    pairs, together = np.unique(numbers * count + top, return_counts=True)
+    number, column = np.divmod(pairs, count)
+    beyond_chance = together - np.bincount(numbers)[number] * np.bincount(top)[column] / max(len(top), 1)
+    best = np.argsort(beyond_chance)
+    goes_with = dict(zip(number[best].tolist(), column[best].tolist(), strict=True))
+    rows = dict(zip(zip(number.tolist(), column.tolist(), strict=True), together.tolist(), strict=True))
+    while goes_with:
+        # A weak model may confuse one class with another; only a closed ring of them is another order.
+        path: dict[int, int] = {}
+        at = next(iter(goes_with))
+        while at in goes_with:
+            path[at] = goes_with.pop(at)
+            at = path[at]
+        ring = list(path)[list(path).index(at) :] if at in path else []
+        moved, stayed = (
+            sum(rows.get((j, path[j] if move else j), 0) for j in ring) for move in (True, False)
+        )
+        if moved - stayed > SURE * np.sqrt(moved + stayed):
+            first, classes = min(ring), data.class_names
+            raise InputError(
+                f"The {what} of {data.source.name} are numbers, but not in the order of the columns "
+                f"({listing(classes, 4)}): {first} goes with {classes[path[first]]!r}, not "
+                f"{classes[first]!r}. List the classes in the order of their numbers with --classes."
+            )
+
+
+def voice_doubts(assembler: Assembler, data: Predictions, ids: pl.Series | None) -> None:
+    """On all rows: repeated ids, and accuracy that is perfect or no better than chance."""
+    if ids is not None and ids.n_unique() < len(ids):
+        warn_of_repeated_ids(data._replace(ids=id_array(ids)))
+    if data.labels is None or (judged := data.labelled & ~data.invalid).sum() < _ROWS_TO_DOUBT:
+        return
+    labels, predicted = data.labels[judged], data.predicted[judged]
+    accuracy = float(np.mean(labels == predicted))
+    guessed = assembler.layout.guessed_labels and len(labels) >= _ROWS_TO_EXPECT_AN_ERROR
+    if guessed and (accuracy == 1 or _is_thresholded(data, judged, labels)):
+        name = assembler.layout.labels[0]
+        sign = "equals the prediction" if accuracy == 1 else "follows from a threshold on the outputs"
+        doubt = (
+            f"Column {name!r} of {data.source.name} {sign} in all {len(labels):,} rows, and "
+            "some tools give the prediction that name. If it is the truth, confirm with --labels; if not, "
+            "pass it as --predicted and give the truth with --labels."
+        )
+        if len(labels) >= _ROWS_TO_DISBELIEVE or names.words(name) == ("class",):
+            raise InputError(doubt)
+        warn(doubt)
+    if near_chance(labels, predicted, data.n_classes):
+        warn(
+            f"Accuracy is {percent(accuracy)}, no better than chance. Check that the labels belong to these "
+            "rows (--labels, --join) and that the classes are in order (--classes, --positive)."
+        )
+
+
+def _is_thresholded(data: Predictions, judged: np.ndarray, labels: np.ndarray) -> bool:
+    if data.n_classes != 2 or data.outputs is None or data.stated is not None:
+        return False
+    values = _second(data)[judged]
+    low, high = values[labels == 0], values[labels == 1]
+    return min(len(low), len(high)) >= _ROWS_TO_DOUBT and bool(low.max() < high.min())
+
+
+def near_chance(first: np.ndarray, second: np.ndarray, classes: int) -> bool:
+    """Whether two columns of class indices agree as seldom as unrelated ones would."""
+    shares = [np.bincount(side + 1, minlength=classes + 1) / len(side) for side in (first, second)]
+    chance = float(shares[0] @ shares[1])
+    return bool(np.mean(first == second) < min(0.6, chance + 2 * np.sqrt(chance * (1 - chance) / len(first))))
