@@ -177,6 +177,18 @@ def test_a_scikit_learn_model_with_a_zipmap_and_its_own_class_order(kind):
         export(by_coverage(logits=X @ W), model=model)
 
 
+@pytest.mark.parametrize(
+    ("operator", "transform"), [("TreeEnsemble", 1), ("LinearRegressor", "SOFTMAX_ZERO")]
+)
+def test_a_softmax_inside_another_operator_is_no_logit(operator, transform):
+    model = linear()
+    model.graph.node[0].CopyFrom(
+        helper.make_node(operator, ["x"], ["logits"], domain="ai.onnx.ml", post_transform=transform)
+    )
+    with pytest.raises(InputError, match="holds probabilities"):
+        export(by_coverage(logits=X @ W), model=model)
+
+
 def test_no_input_is_replaced_and_a_bad_model_gets_one_message(cli, tmp_path):
     policy = by_coverage(logits=X @ W)
     policy.save(tmp_path / "policy.json")

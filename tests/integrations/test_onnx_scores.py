@@ -171,13 +171,38 @@ class NotQuiteMSP(MSP):
         return 2 * super().compute(data)
 
 
+@dataclass(frozen=True, eq=False)
+class Documented(Score):
+    """Uses all that docs/onnx.md promises."""
+
+    name = "documented"
+
+    def prepare(self, data):
+        return Predictions(logits=data.outputs.mean(axis=0))
+
+    def formula(self, data):
+        p = data.probabilities
+        return (
+            np.sqrt(1.1 - p[np.arange(len(p)), data.predicted] ** 2 / (p**2).sum(axis=1) * p.max(axis=1))
+            / 500
+        )
+
+    def onnx_prepare(self, rows):
+        return rows.mean(rows.outputs)
+
+    def onnx_formula(self, rows):
+        p = rows.pooled.probabilities
+        return (1.1 - rows.own(p) ** 2 / (p**2).sum() * p.max()).apply("Sqrt") / 500
+
+
 def with_score(score, data):
     return dataclasses.replace(abstain.fit(data, coverage=0.8, score="msp"), score=score, threshold=0.001)
 
 
-def test_a_users_score_supplies_its_own_form():
+@pytest.mark.parametrize("score", [WithForm(), Documented()])
+def test_a_users_score_supplies_its_own_form(score):
     data = simulated(300, members=2)
-    policy = with_score(WithForm(), data)
+    policy = with_score(score, data)
     assert 0 < policy.apply(data).coverage < 1
     assert_same(run(export(policy, dtype="float64"), data.outputs), policy.apply(data))
 

@@ -5,7 +5,5 @@ from abstain.errors import require_extra
 require_extra("onnx", "onnx", purpose="Exporting a policy")
 
 from abstain.integrations.onnx.exporting import export  # noqa: E402
-from abstain.integrations.onnx.graph import Tensor  # noqa: E402
-from abstain.integrations.onnx.rows import Rows  # noqa: E402
 
-__all__ = ["Rows", "Tensor", "export"]
+__all__ = ["export"]

@@ -19,6 +19,8 @@ _LEAST_IR_VERSION = 7
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _KEEP_VALUES = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
 _MAKE_PROBABILITIES = {"Softmax", "Sigmoid"}
+# TreeEnsemble numbers the transforms that the older operators name.
+_SQUASHES = (b"SOFTMAX", b"LOGISTIC", b"SOFTMAX_ZERO", 1, 2, 3)
 _MAKE_LOGITS = {"Gemm", "MatMul", "Conv", "LogSoftmax"}
 
 
@@ -169,7 +171,7 @@ def _holds_probabilities(name: str, makers: dict[str, NodeProto]) -> bool:
     if node.op_type == "ZipMap":
         return _holds_probabilities(node.input[0], makers)
     squashed = any(
-        each.name == "post_transform" and each.s in (b"SOFTMAX", b"LOGISTIC") for each in node.attribute
+        each.name == "post_transform" and (each.s or each.i) in _SQUASHES for each in node.attribute
     )
     return squashed or node.op_type in {*_MAKE_PROBABILITIES, "Normalizer"}
 

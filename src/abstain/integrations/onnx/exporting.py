@@ -131,7 +131,10 @@ def _alone(policy: Policy, dtype: str, one_column: bool | None) -> ModelProto:
     given = helper.make_tensor_value_info(inputs.kind, _INPUT_TYPES[dtype], [size or "n" for size in shape])
     graph = helper.make_graph([], "abstain", [given], [])
     empty = ModelProto(graph=graph, producer_name="abstain", producer_version=__version__)
-    return _with_policy(empty, policy, Tap(inputs.kind, _INPUT_TYPES[dtype], shape))
+    model = _with_policy(empty, policy, Tap(inputs.kind, _INPUT_TYPES[dtype], shape))
+    for output in model.graph.output:
+        output.type.tensor_type.shape.dim[0].dim_param = "n"
+    return model
 
 
 def _appended(policy: Policy, model: ModelProto, model_output: str | None) -> ModelProto:
@@ -189,7 +192,8 @@ def _decisions(graph: Graph, policy: Policy, tap: Tap) -> list[Tensor]:
     rows, valid = checked_rows(given, inputs, one_column=one_column, narrow=narrow)
     if tap.order is not None and one_column:
         rows = replace(rows, outputs=rows.outputs.take(tap.order, axis=-1))
-    rows = form.prepare(score, rows)
+    if (logits := form.prepare(score, rows)) is not None:
+        rows = rows.as_one_model(logits)
     scores = valid.where(form.formula(score, rows), math.nan)
     # None becomes NaN, which no score is under.
     limits = np.array([policy.thresholds.get(name, policy.threshold) for name in inputs.class_names], float)

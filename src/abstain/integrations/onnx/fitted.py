@@ -71,8 +71,8 @@ def beta(score: Beta, rows: Rows) -> Tensor:
     return (mapping.a * p.log() - mapping.b * (-p).log1p() + mapping.k).logistic()
 
 
-def with_mean_logits(score: TemperatureScaled, rows: Rows) -> Rows:
-    return rows.as_one_model(rows.mean(rows.finite_logits)) if rows.weights else rows
+def mean_logits(score: TemperatureScaled, rows: Rows) -> Tensor | None:
+    return rows.mean(rows.finite_logits) if rows.weights else None
 
 
 def temperature_scaled(score: TemperatureScaled, rows: Rows) -> Tensor:
@@ -119,7 +119,7 @@ def degre(score: Degre, rows: Rows) -> Tensor:
     return _through(learned(score, score.network), inputs).logistic()
 
 
-def reweighted(score: Reweighting, rows: Rows) -> Rows:
+def reweighted(score: Reweighting, rows: Rows) -> Tensor:
     network, members = learned(score, score.network), len(rows.weights)
     gaps = rows.finite_logits - rows.finite_logits.max()
     log_p = gaps - gaps.exp().sum().log()
@@ -128,7 +128,7 @@ def reweighted(score: Reweighting, rows: Rows) -> Rows:
     second = p.argmax().one_hot(rows.n_classes).where(-math.inf, p).max()
     inputs = floored.beside(-(p * floored).sum(), p.max() - second).apply("Transpose", perm=[1, 0, 2])
     weights = _through(network, inputs.reshape(0, network.widths[0])).softmax().reshape(0, members, 1)
-    return rows.as_one_model((weights.apply("Transpose", perm=[1, 0, 2]) * log_p).sum(axis=0))
+    return (weights.apply("Transpose", perm=[1, 0, 2]) * log_p).sum(axis=0)
 
 
 def reweighting(score: Reweighting, rows: Rows) -> Tensor:

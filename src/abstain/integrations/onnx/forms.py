@@ -14,10 +14,10 @@ from abstain.scores import Score, registry
 
 @dataclass(frozen=True)
 class Form:
-    """A score's `formula` and `prepare`, on tensors."""
+    """A score's `formula` and `prepare`, on tensors. The second gives the logits of one model."""
 
     formula: Callable[[Any, Rows], Tensor]
-    prepare: Callable[[Any, Rows], Rows] = lambda score, rows: rows
+    prepare: Callable[[Any, Rows], Tensor | None] = lambda score, rows: None
 
 
 BUILT_IN = {
@@ -36,7 +36,7 @@ BUILT_IN = {
     "mahalanobis": Form(fitted.mahalanobis),
     "isotonic": Form(fitted.isotonic),
     "beta": Form(fitted.beta),
-    "temperature_scaled": Form(fitted.temperature_scaled, fitted.with_mean_logits),
+    "temperature_scaled": Form(fitted.temperature_scaled, fitted.mean_logits),
     "variance": Form(fitted.variance),
     "mutual_information": Form(fitted.mutual_information),
     "heuristic": Form(fitted.heuristic),
