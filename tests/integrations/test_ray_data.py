@@ -135,6 +135,22 @@ def test_killed_workers_lose_and_double_no_row(ray, cli, policy, tmp_path, monke
     assert not list(tmp_path.rglob(".partial*"))
 
 
+def test_a_piece_that_always_kills_its_worker_ends_the_job(ray, policy, tmp_path, monkeypatch):
+    driver = os.getpid()
+
+    @dataclass(frozen=True, eq=False)
+    class Deadly(MSP):
+        def compute(self, data):
+            assert os.getpid() != driver
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    monkeypatch.setattr(ray_data, "ATTEMPTS", 1)
+    table(1).write_parquet(tmp_path / "in.parquet")
+    with pytest.raises(InputError, match=r"in\.parquet: Its worker died 1 time, perhaps for lack of memory"):
+        ray_data.apply(replace(policy, score=Deadly()), tmp_path / "in.parquet", tmp_path / "out.csv")
+    assert os.listdir(tmp_path) == ["in.parquet"]
+
+
 @pytest.mark.parametrize("output", ["out", "out.csv"])
 def test_a_bad_part_is_named_and_nothing_is_written(ray, policy, tmp_path, output):
     data_set(tmp_path / "in")

@@ -6,7 +6,6 @@ import os
 import pickle
 import secrets
 import shutil
-import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,7 @@ import polars as pl
 
 from abstain import progress
 from abstain.decisions import REASON_NAMES
-from abstain.errors import AbstainWarning, InputError, listing, require_extra, warn
+from abstain.errors import InputError, collected_warnings, listing, require_extra, warn
 from abstain.integrations.ray_cluster import LOCAL, connected
 from abstain.io.atomic import PathLike, check_output
 from abstain.io.formats.sources import is_path, parts_of, with_partitions
@@ -30,11 +29,14 @@ from abstain.io.single import Batch
 from abstain.io.writer import write_decisions, writer_for
 from abstain.policy.policy import Policy
 from abstain.version import __version__
+from abstain.wording import count
 
 __all__ = ["apply", "decide"]
 
 PIECE_ROWS = 1 << 20
 """A longer file is shared out in pieces of this many rows."""
+ATTEMPTS = 6
+"""How often a piece is started before the job gives up."""
 _SETTLED = ("form", "classes", "outputs", "id", "predicted", "groups", "features", "scores")
 
 
@@ -122,6 +124,7 @@ class _Job:
     columns: list[str]
     pieces: list[_Piece]
     folder: Path | None
+    attempts: int
     version: str = __version__
 
     def run(self, numbers: Any) -> Any:
@@ -133,8 +136,7 @@ class _Job:
     def _outcome(self, number: int) -> _Outcome:
         """A refusal travels as a value: raised, it would come back wrapped in Ray's tracebacks."""
         piece, outcome = self.pieces[number], _Outcome(number)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", AbstainWarning)
+        with collected_warnings() as outcome.warned:
             try:
                 frame = self._decided(piece)
                 if self.folder is not None:
@@ -145,12 +147,16 @@ class _Job:
             except InputError as error:
                 place = f", counting from its row {piece.start + 1:,}" * bool(piece.start)
                 outcome.failure = f"In {piece.path}{place}: {error}".replace("the data frame", "this part")
-        outcome.warned = [str(each.message) for each in caught if each.category is AbstainWarning]
         return outcome
 
     def _decided(self, piece: _Piece) -> pl.DataFrame:
         if self.version != __version__:
             raise InputError(f"A worker has abstain {__version__}, not {self.version}. Install one version.")
+        if _earlier_attempts() >= self.attempts:
+            raise InputError(
+                f"Its worker died {count(self.attempts, 'time')}, perhaps for lack of memory. Give each "
+                "worker more, or write smaller files."
+            )
         if not piece.path.is_file() or (self.folder is not None and not self.folder.is_dir()):
             raise InputError(
                 "A worker cannot see the input or output folder. Put it on a shared file system."
@@ -160,6 +166,14 @@ class _Job:
             if rows.select(pl.len()).collect().item() < piece.stop:
                 raise InputError("It has lost rows since the work began. Start again once it is complete.")
         return self.reading.decided(rows.slice(piece.start, piece.stop - piece.start), piece.first_row)
+
+
+def _earlier_attempts() -> int:
+    """Of this task. Ray Data retries without end, and `max_retries` would not count kills for memory."""
+    from ray._private.worker import global_worker
+
+    worker: Any = global_worker
+    return worker.core_worker.get_current_task_attempt_number()
 
 
 def apply(
@@ -198,7 +212,7 @@ def apply(
         account("\n".join(first.data.source.account))
     with ExitStack() as stack:
         folder = None if output.suffix else stack.enter_context(_atomic_folder(output, len(pieces)))
-        job = _Job(reading, root, columns, pieces, folder)
+        job = _Job(reading, root, columns, pieces, folder, ATTEMPTS)
         stack.enter_context(_without_reporting())
         ray = stack.enter_context(connected(address))
         frames = _collected(ray, job, counts)
