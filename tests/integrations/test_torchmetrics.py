@@ -20,16 +20,28 @@ def test_batches_add_up_in_a_collection_even_in_half_precision():
     assert both(LOGITS[:2], TARGET[:2]) == {"AURC": 0, "CoverageAtRisk": 1}
 
 
-def test_the_states_of_two_workers_are_joined():
+@pytest.mark.filterwarnings("ignore:The ``compute`` method")
+@pytest.mark.parametrize("mine", [3, 0])
+def test_the_states_of_two_workers_are_joined(mine):
     other = AURC()
-    other.update(LOGITS[3:], TARGET[3:])
+    other.update(LOGITS[mine:], TARGET[mine:])
 
     def gather(state, group=None):
-        return [state, *(other.errors if state.dtype == torch.uint8 else other.score_bits)]
+        ((theirs,),) = other.metric_state.values()
+        assert (state.dtype, state.ndim) == (theirs.dtype, theirs.ndim)
+        return [state, theirs]
 
     metric = AURC(dist_sync_fn=gather, distributed_available_fn=lambda: True)
-    metric.update(LOGITS[:3], TARGET[:3])
+    if mine:
+        metric.update(LOGITS[:mine], TARGET[:mine])
     assert metric.compute() == pytest.approx(0.196667, abs=1e-6)
+
+
+def test_a_collection_keeps_scores_apart_that_agree_on_the_first_batch():
+    both = torchmetrics.MetricCollection({name: AURC(score=name) for name in ("logit_margin", "max_logit")})
+    both.update(torch.tensor([[9.0, 0]]), torch.tensor([0]))
+    both.update(torch.tensor([[20.0, 19]]), torch.tensor([1]))
+    assert both.compute() == {"logit_margin": 0.25, "max_logit": 0.75}
 
 
 def test_a_row_with_nan_is_wrong_and_ranks_last():

@@ -22,12 +22,10 @@ _KINDS = ("logits", "log_probabilities", "probabilities")
 
 
 class _RankingMetric(Metric):
-    """Keeps one score and one bool a row, and ranks them all in `compute`."""
+    """Keeps a score and an error a row, and ranks them all in `compute`."""
 
     is_differentiable = False
     full_state_update = False
-    score_bits: list[torch.Tensor]
-    errors: list[torch.Tensor]
 
     def __init__(
         self, *, score: str = "msp", kind: str = "logits", ignore_index: int = -100, **options: Any
@@ -36,9 +34,15 @@ class _RankingMetric(Metric):
         if kind not in _KINDS:
             raise unknown_name("kind", kind, _KINDS)
         self.score, self.kind, self.ignore_index = score, kind, ignore_index
+        # A MetricCollection updates only one of the metrics whose states have the same names and are
+        # close after the first batch, so the name holds all that `update` depends on.
+        self._state_name = f"rows_{score}_{kind}_{ignore_index}"
+        self.add_state(self._state_name, default=[], dist_reduce_fx="cat")
+
+    def _add(self, scores: np.ndarray, errors: np.ndarray) -> None:
         # Float64 scores as integers: some devices have no float64, and `half()` must not round them.
-        self.add_state("score_bits", default=[], dist_reduce_fx="cat")
-        self.add_state("errors", default=[], dist_reduce_fx="cat")
+        rows = np.column_stack([scores.astype(np.float64).view(np.int64), errors.astype(np.int64)])
+        getattr(self, self._state_name).append(torch.from_numpy(rows).to(self.device))
 
     def update(self, preds: torch.Tensor, target: torch.Tensor) -> None:
         """Add a batch: outputs of shape (n, C), (n,) or (members, n, C), and class indices."""
@@ -46,15 +50,18 @@ class _RankingMetric(Metric):
         data = abstain.Predictions(**outputs, labels=target, ignore=self.ignore_index)
         data = data[data.labelled]
         # A row with NaN, as from a step that overflowed, is wrong and ranks last.
-        scores = np.where(data.invalid, np.inf, abstain.score(data, self.score))
-        self.score_bits.append(torch.from_numpy(scores.view(np.int64)).to(self.device))
-        self.errors.append(torch.from_numpy(data.errors.astype(np.uint8)).to(self.device))
+        self._add(np.where(data.invalid, np.inf, abstain.score(data, self.score)), data.errors)
+
+    def sync(self, *args: Any, **kwargs: Any) -> None:
+        # For a process that saw no batch, torchmetrics would gather floats with the others' integers.
+        if isinstance(state := getattr(self, self._state_name), list) and not state:
+            self._add(np.empty(0), np.empty(0))
+        super().sync(*args, **kwargs)
 
     def compute(self) -> torch.Tensor:
-        value = float("nan")
-        if len(self.errors) and len(errors := dim_zero_cat(self.errors)):
-            scores = dim_zero_cat(self.score_bits).cpu().numpy().view(np.float64)
-            value = self._figure(scores, errors.cpu().numpy().astype(bool))
+        value, state = float("nan"), getattr(self, self._state_name)
+        if len(state) and len(rows := dim_zero_cat(state).cpu().numpy()):
+            value = self._figure(rows[:, 0].copy().view(np.float64), rows[:, 1].astype(bool))
         return torch.tensor(value, device=self.device)
 
     @abstractmethod
@@ -81,9 +88,9 @@ class CoverageAtRisk(_RankingMetric):
 
     higher_is_better = True
 
-    def __init__(self, risk: float, **options: Any) -> None:
+    def __init__(self, max_risk: float, **options: Any) -> None:
         super().__init__(**options)
-        self.risk = checked_share(risk, "risk", may_be_zero=True, may_be_one=True)
+        self.max_risk = checked_share(max_risk, "max_risk", may_be_zero=True, may_be_one=True)
 
     def _figure(self, scores: np.ndarray, errors: np.ndarray) -> float:
-        return metrics.coverage_at_risk(scores, errors, self.risk)
+        return metrics.coverage_at_risk(scores, errors, self.max_risk)
