@@ -11,6 +11,7 @@ from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, cros
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import abstain
@@ -88,6 +89,7 @@ def test_a_class_that_training_never_saw_counts_as_an_error():
     labels = np.where(np.arange(4000) % 10 == 0, -7, Y[OLD])
     model = SelectiveClassifier(fitted, prefit=True, coverage=0.5).fit(X[OLD], labels)
     assert model.classes_.tolist() == [-7, 0, 1]
+    assert np.array_equal(model.classes_[model.decision_function(X).argmax(axis=1)], model.predict(X))
     assert model.policy_.evidence.breakdown.overall.risk > 0.08
 
 
@@ -106,6 +108,12 @@ def test_scorers_in_a_search():
     risks = np.cumsum(((margin > 0) != Y[NEW])[np.argsort(-abs(margin))]) / np.arange(1, 2001)
     assert result["test_aurc"][0] == pytest.approx(-risks.mean())
     assert result["test_coverage"][0] == pytest.approx((np.flatnonzero(risks <= 0.02)[-1] + 1) / 2000)
+
+
+def test_a_column_for_each_pair_of_classes_is_refused():
+    pairs = make_pipeline(StandardScaler(), SVC(decision_function_shape="ovo"))
+    with pytest.raises(abstain.InputError, match="a column a pair"):
+        SelectiveClassifier(pairs, coverage=0.8).fit(X[:90], np.arange(90) % 3)
 
 
 def test_hard_predictions_are_refused():

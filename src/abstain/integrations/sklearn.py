@@ -38,19 +38,36 @@ def predictions_of(
         classes: All classes, sorted. By default the classifier's, and any more that `y` holds.
         extras: For `Predictions`, such as `ids`, `groups` or `units`.
     """
-    known = np.asarray(estimator.classes_)
     if classes is None:
-        classes = known if y is None else np.union1d(known, y)
+        classes = estimator.classes_ if y is None else np.union1d(estimator.classes_, y)
     if hasattr(estimator, "predict_proba"):
-        kind, outputs, impossible = "probabilities", estimator.predict_proba(X), 0.0
+        kind, outputs = "probabilities", _widened(estimator, estimator.predict_proba(X), classes, 0.0)
     elif hasattr(estimator, "decision_function"):
-        kind, outputs, impossible = "logits", estimator.decision_function(X), -np.inf
-        outputs = np.column_stack([np.zeros(len(outputs)), outputs]) if outputs.ndim == 1 else outputs
+        kind, outputs = "logits", _logits(estimator, X, classes)
     else:
         raise InputError(
             f"{type(estimator).__name__} has neither predict_proba nor decision_function, "
             "so its predictions cannot be ranked."
         )
+    extras[kind] = outputs
+    # `predict` need not be the argmax: a tuned threshold or an SVC's Platt scaling departs from it.
+    return Predictions(predicted=estimator.predict(X), labels=y, classes=classes, **extras)
+
+
+def _logits(estimator: Any, X: Any, classes: Any) -> np.ndarray:
+    outputs = estimator.decision_function(X)
+    if outputs.ndim == 1:
+        return _widened(estimator, np.column_stack([np.zeros(len(outputs)), outputs]), classes, -np.inf)
+    # Three classes have three pairs, so the shape would not show it.
+    settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    if any(name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items()):
+        raise InputError('The decision function has a column a pair. Set decision_function_shape="ovr".')
+    return _widened(estimator, outputs, classes, -np.inf)
+
+
+def _widened(estimator: Any, outputs: np.ndarray, classes: Any, impossible: float) -> np.ndarray:
+    """With a column for each class, those that the classifier never saw included."""
+    known = np.asarray(estimator.classes_)
     if np.shape(outputs)[1:] != known.shape or len(classes) < 2:
         raise InputError(
             f"Expected one output for each of at least two classes, but {type(estimator).__name__} has "
@@ -59,9 +76,7 @@ def predictions_of(
     column = {name: index for index, name in enumerate(np.asarray(classes).tolist())}
     wide = np.full((len(outputs), len(column)), impossible, dtype=np.result_type(outputs, np.float32))
     wide[:, [column[name] for name in known.tolist()]] = outputs
-    # `predict` need not be the argmax: a tuned threshold or an SVC's Platt scaling departs from it.
-    extras[kind] = wide
-    return Predictions(predicted=estimator.predict(X), labels=y, classes=classes, **extras)
+    return wide
 
 
 def _inner_has(method: str) -> Callable[[Any], bool]:
@@ -195,14 +210,15 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
         """The classifier's probabilities, a column for each of `classes_`."""
-        probabilities = self._predictions(X).outputs
-        assert probabilities is not None
-        return probabilities
+        check_is_fitted(self)
+        return _widened(self.estimator_, self.estimator_.predict_proba(X), self.classes_, 0.0)
 
     @available_if(_inner_has("decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
-        """The classifier's own."""
+        """The classifier's own, with minus infinity for any of `classes_` that it never saw."""
         check_is_fitted(self)
+        if len(self.classes_) > len(self.estimator_.classes_):
+            return _logits(self.estimator_, X, self.classes_)
         return self.estimator_.decision_function(X)
 
     @property
@@ -229,6 +245,8 @@ def aurc_scorer(score: str = "msp") -> Scorer:
     return functools.partial(_scored, metrics.aurc, -1, score)
 
 
-def coverage_at_risk_scorer(risk: float, score: str = "msp") -> Scorer:
+def coverage_at_risk_scorer(max_risk: float, score: str = "msp") -> Scorer:
     """For `scoring=`: the widest coverage at this risk on the scored rows. An estimate, not a certificate."""
-    return functools.partial(_scored, functools.partial(metrics.coverage_at_risk, max_risk=risk), 1, score)
+    return functools.partial(
+        _scored, functools.partial(metrics.coverage_at_risk, max_risk=max_risk), 1, score
+    )
