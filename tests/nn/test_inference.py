@@ -327,15 +327,6 @@ def test_no_active_dropout_is_an_error():
     assert model.p == 0
 
 
-def test_our_networks_run_their_body_once_for_all_passes():
-    body, calls = nn.Linear(5, 8), []
-    body.register_forward_hook(lambda *_: calls.append(1))
-    network = abstain.nn.Network(body, 8, 3, dropout=0.3)
-    shared = infer(network, [X], dropout_passes=6).logits
-    assert len(calls) == 1
-    assert np.array_equal(shared, infer(nn.Sequential(network), [X], dropout_passes=6).logits)
-
-
 @pytest.mark.parametrize(
     ("model", "loader", "options", "message"),
     [
@@ -392,3 +383,17 @@ def test_an_embedding_that_clips_its_weights_keeps_them():
     weights = model[0].weight.clone()
     infer(model, [Y])
     assert torch.equal(model[0].weight, weights)
+
+
+@pytest.mark.parametrize(("body_rate", "calls"), [(0.0, 2 + 1), (0.5, 2 + 1 + 2 * 6)])
+def test_dropout_passes_repeat_a_body_only_if_it_applies_dropout(body_rate, calls):
+    seen = []
+
+    def forward(self, x):
+        seen.append(x)
+        return functional.dropout(x, body_rate, self.training) if body_rate else x
+
+    network = abstain.nn.Network(Function(forward), X.shape[1], 3, dropout=0.3)
+    staged = infer(network, [X[:5], X[5:]], dropout_passes=6).logits
+    assert len(seen) == calls
+    assert np.array_equal(staged, infer(nn.Sequential(network), [X[:5], X[5:]], dropout_passes=6).logits)

@@ -82,3 +82,9 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
         elif device.type == "mps":
             torch.mps.manual_seed(seed)
         yield
+
+
+def random_state(device: torch.device) -> torch.Tensor:
+    """That of the CPU's and this device's generators, which changes whenever a number is drawn."""
+    own = [] if device.type == "cpu" else [torch.get_device_module(device).get_rng_state(device).cpu()]
+    return torch.cat([torch.get_rng_state(), *own])

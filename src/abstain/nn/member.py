@@ -14,7 +14,15 @@ from torch import Tensor, nn
 from abstain.errors import InputError, unknown_name
 from abstain.nn.batches import Inputs, output_matrix
 from abstain.nn.borrowing import borrowed, members_of, tensor_bytes
-from abstain.nn.devices import CPU, DeviceLike, choose_device, cudnn_for_input_gradients, device_of, seeded
+from abstain.nn.devices import (
+    CPU,
+    DeviceLike,
+    choose_device,
+    cudnn_for_input_gradients,
+    device_of,
+    random_state,
+    seeded,
+)
 from abstain.nn.dropout import dropout_on, dropout_users
 from abstain.nn.networks import Network
 from abstain.nn.turns import exclusive
@@ -72,6 +80,7 @@ class Member:
         self.device = device_of(module) or device
         self.dtype = next((each.dtype for each in module.parameters() if each.is_floating_point()), None)
         self.staged = isinstance(module, Network) and type(module).forward is Network.forward
+        self._random_body: bool | None = None
         layers = dict(module.named_modules())
         if isinstance(features, str) and features not in layers:
             raise unknown_name("layer", features, [name for name in layers if name])
@@ -142,12 +151,23 @@ class Member:
     def _dropout_users(self) -> list[nn.Module]:
         return dropout_users(self.module)
 
+    def _body_is_random(self, inputs: Inputs, rate: float | None) -> bool:
+        """Tried once: many a body names a dropout that it never applies, as timm's do at a rate of 0."""
+        if self._random_body is None:
+            module: Any = self.module
+            device, fresh = self.device or CPU, inputs.map(torch.clone)
+            with seeded(0, device), dropout_on(self._dropout_users, rate):
+                before = random_state(device)
+                module.body(*fresh.positional, **fresh.named)
+                self._random_body = not torch.equal(random_state(device), before)
+        return self._random_body
+
     def dropout_passes(
         self, inputs: Inputs, clean: Outputs, passes: int, rate: float | None, seed: int
     ) -> list[Tensor]:
         """Seeded by the batch too: one batch repeats exactly, and each new row gets fresh masks."""
         module: Any = self.module
-        head_only = self.staged and not self.watched and self._dropout_users == [module.dropout]
+        head_only = self.staged and not self.watched and not self._body_is_random(inputs, rate)
         seed = zlib.crc32(tensor_bytes(inputs.tensors[0]), seed % 2**32)
         results = []
         with seeded(seed, self.device or CPU), dropout_on(self._dropout_users, rate):
