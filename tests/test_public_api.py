@@ -1,5 +1,6 @@
 """Released names, flags, JSON keys and files keep working. Run this module to list new names."""
 
+import dataclasses
 import importlib
 import inspect
 import json
@@ -20,7 +21,6 @@ MODULES = {
         f"abstain.{name}": None
         for name in ("calibration", "goals", "io", "metrics", "monitor", "report", "scores")
     },
-    "abstain.report.charts": None,
     "abstain.nn": "torch",
     "abstain.study": "torch",
     "abstain.integrations.sklearn": "sklearn",
@@ -28,18 +28,20 @@ MODULES = {
     "abstain.integrations.onnx": "onnx",
     "abstain.integrations.ray_data": "ray",
 }
-# Public attributes for other layers of the package, not for users.
+# Members that only the package uses, though its other layers need them to look public.
 INTERNAL = {
-    "Predictions": [
-        "replace",
-        "decided_by",
-        "row_digests",
-        "with_class_order",
-        "describe_row",
-        "log_scale",
-        "overrides_argmax",
-    ]
+    "DegreGoal": ["threshold", "method", "reads_confidence", "aim"],
+    "Comparison": ["heading", "outside_table", "remarks", "table"],
+    "Need": ["met_by"],
+    "Results": ["by_model", "distinct", "methods", "values"],
+    "Model": ["data_fingerprint", "data_sample", "dynamics"],
 }
+MADE_BY_USERS = {
+    *("Predictions", "Monitor", "DegreGoal", "Cluster", "SelectiveClassifier", "AURC", "CoverageAtRisk"),
+    *("Perturbation", "SelectiveModel", "SelfAdaptiveLoss", "Data", "Method", "Recipe", "Run"),
+    *("Network", "SelectiveNet", "ConfidNet", "AbstainingNetwork"),
+}
+"""Other classes are results: their fields are public, and how they are built is not."""
 
 
 def arguments(name, function):
@@ -57,11 +59,18 @@ def python_names(module_name):
         yield path
         if inspect.isfunction(value):
             yield from arguments(path, value)
-        for member, attribute in vars(value).items() if inspect.isclass(value) else ():
-            if member == "__init__" or not (member.startswith("_") or member in INTERNAL.get(name, ())):
-                yield f"{path}.{member}"
-                if inspect.isfunction(getattr(attribute, "__func__", attribute)):
-                    yield from arguments(f"{path}.{member}", getattr(value, member))
+        if inspect.isclass(value):
+            yield from members(path, value)
+
+
+def members(path, kind):
+    fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    for name in {*vars(kind), *fields} - {*INTERNAL.get(kind.__name__, ())}:
+        if not name.startswith("_") or (name == "__init__" and kind.__name__ in MADE_BY_USERS):
+            yield f"{path}.{name}"
+            attribute = vars(kind).get(name)
+            if inspect.isfunction(getattr(attribute, "__func__", attribute)):
+                yield from arguments(f"{path}.{name}", getattr(kind, name))
 
 
 def command_names():

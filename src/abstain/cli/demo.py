@@ -23,9 +23,7 @@ OUTPUTS = Path(__file__).parents[1] / "demo_data" / "fashion_mnist.npz"
 def demo(
     folder: Annotated[
         Path,
-        typer.Option(
-            "--output", "-o", metavar="FOLDER", help="Where to write the report and two sample files."
-        ),
+        typer.Option("--output", "-o", metavar="FOLDER", help="Where to write the report and sample files."),
     ] = Path("abstain-demo"),
     as_json: JsonFlag = False,
 ) -> None:
@@ -52,8 +50,7 @@ def demo(
     if not as_json:
         _print_story(data, policy, outcome)
     fit_report(policy, validation).save(folder / "report.html", "abstain demo")
-    _write_sample(validation, folder / "validation.csv", labelled=True)
-    _write_sample(new, folder / "new.csv", labelled=False)
+    _write_samples(validation, new, folder)
     if as_json:
         print_json({"fit": policy_summary(policy), "audit": outcome.to_dict()})
         return
@@ -94,12 +91,22 @@ def _print_story(data: Predictions, policy: Policy, outcome: Audit) -> None:
     )
 
 
-def _write_sample(data: Predictions, path: Path, *, labelled: bool) -> None:
+def _write_samples(validation: Predictions, new: Predictions, folder: Path) -> None:
     import polars as pl
 
-    columns = {"id": pl.Series(data.ids)}
-    if labelled:
-        columns["label"] = pl.Series(data.class_names).gather(pl.Series(data.labels))
-    probabilities = pl.DataFrame(data.pooled.probabilities, schema=data.class_names, orient="row")
-    with atomic_output(path) as partial:
-        pl.DataFrame(columns).hstack(probabilities.cast(pl.Float32)).write_csv(partial)
+    def table(data: Predictions) -> pl.DataFrame:
+        labels = pl.Series(data.class_names).gather(pl.Series(data.labels))
+        probabilities = pl.DataFrame(data.pooled.probabilities, schema=data.class_names, orient="row")
+        return pl.DataFrame({"id": pl.Series(data.ids), "label": labels}).hstack(
+            probabilities.cast(pl.Float32)
+        )
+
+    later = table(new)
+    files = {
+        "validation": table(validation),
+        "new": later.drop("label"),
+        "truth": later.select("id", "label"),
+    }
+    for name, rows in files.items():
+        with atomic_output(folder / f"{name}.csv") as partial:
+            rows.write_csv(partial)
