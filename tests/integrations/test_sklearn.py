@@ -124,3 +124,30 @@ def test_hard_predictions_are_refused():
 
     with pytest.raises(abstain.InputError, match="cannot be ranked"):
         SelectiveClassifier(Hard(), coverage=0.8).fit(X, Y)
+
+
+def test_pairs_are_not_taken_for_classes_inside_a_wrapper():
+    labels = np.arange(90) % 3
+    pairs = SVC(decision_function_shape="ovo")
+    search = GridSearchCV(SVC(), {"decision_function_shape": ["ovo"]}, cv=2)
+    for model in (make_pipeline(StandardScaler(), pairs), search):
+        model.fit(X[:90], labels)
+        for wrapped in (model, FrozenEstimator(model)):
+            with pytest.raises(abstain.InputError, match="a column a pair"):
+                aurc_scorer()(wrapped, X[:90], labels)
+
+
+def test_labels_of_another_type_are_refused():
+    with pytest.raises(abstain.InputError, match="type that it was trained on"):
+        aurc_scorer()(LogisticRegression().fit(X[:99], Y[:99]), X[:99], Y[:99].astype(str))
+
+
+def test_a_decision_function_is_not_appended_to_its_rescaled_onnx_form():
+    to_onnx = pytest.importorskip("skl2onnx").to_onnx
+    from abstain.integrations.onnx import export
+
+    rows = X[:400].astype(np.float32)
+    model = SelectiveClassifier(SVC(kernel="linear"), coverage=0.8).fit(rows, Y[:400])
+    for output in (None, "probabilities"):
+        with pytest.raises(abstain.InputError, match="on another scale"):
+            export(model.policy_, model=to_onnx(model.estimator_, rows[:1]), model_output=output)

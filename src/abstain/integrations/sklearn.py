@@ -11,7 +11,7 @@ import numpy as np
 import abstain
 from abstain import Decisions, InputError, NotCertifiable, Predictions, metrics
 from abstain.decisions import Reason
-from abstain.errors import require_extra, unknown_name, warn
+from abstain.errors import listing, require_extra, unknown_name, warn
 from abstain.metrics.inputs import checked_share
 from abstain.policy.splitting import Deck
 
@@ -39,7 +39,7 @@ def predictions_of(
         extras: For `Predictions`, such as `ids`, `groups` or `units`.
     """
     if classes is None:
-        classes = estimator.classes_ if y is None else np.union1d(estimator.classes_, y)
+        classes = estimator.classes_ if y is None else _all_classes(estimator, y)
     if hasattr(estimator, "predict_proba"):
         kind, outputs = "probabilities", _widened(estimator, estimator.predict_proba(X), classes, 0.0)
     elif hasattr(estimator, "decision_function"):
@@ -54,13 +54,37 @@ def predictions_of(
     return Predictions(predicted=estimator.predict(X), labels=y, classes=classes, **extras)
 
 
+def _all_classes(estimator: Any, y: Any) -> np.ndarray:
+    known, labels = np.asarray(estimator.classes_), np.asarray(y)
+    if len(labels) and isinstance(known[0], str) != isinstance(labels.flat[0], str):
+        raise InputError(
+            f"The classifier knows the classes {listing(known)}, but y holds {listing(labels.flat[:3])}. "
+            "Give labels of the type that it was trained on."
+        )
+    return np.union1d(known, labels)
+
+
+def _scores_pairs(estimator: Any) -> bool:
+    """Whether it is a one-against-one model, or wraps one."""
+    settings = estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
+    if settings.get("decision_function_shape") == "ovo":
+        return True
+    if hasattr(estimator, "steps"):
+        return _scores_pairs(estimator.steps[-1][1])
+    names = ("best_estimator_", "final_estimator_", "estimator_")
+    inner = next((getattr(estimator, name) for name in names if hasattr(estimator, name)), None)
+    inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else inner
+    return inner is not None and _scores_pairs(inner)
+
+
 def _logits(estimator: Any, X: Any, classes: Any) -> np.ndarray:
     outputs = estimator.decision_function(X)
     if outputs.ndim == 1:
+        if len(classes) == 2:
+            return outputs
         return _widened(estimator, np.column_stack([np.zeros(len(outputs)), outputs]), classes, -np.inf)
     # Three classes have three pairs, so the shape would not show it.
-    settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
-    if any(name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items()):
+    if _scores_pairs(estimator):
         raise InputError('The decision function has a column a pair. Set decision_function_shape="ovr".')
     return _widened(estimator, outputs, classes, -np.inf)
 
@@ -151,9 +175,13 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             check_is_fitted(self.estimator)
             self.estimator_, held_out = self.estimator, np.arange(len(y))
         else:
+            if get_tags(self.estimator).input_tags.pairwise:
+                raise InputError(
+                    "A precomputed kernel cannot be split here. Train on other rows, and pass prefit=True."
+                )
             training, held_out = self._split(rows, seed)
             self.estimator_ = clone(self.estimator).fit(_safe_indexing(X, training), y[training])
-        self.classes_ = np.union1d(self.estimator_.classes_, y)
+        self.classes_ = _all_classes(self.estimator_, y)
         rows = rows[held_out]
         data = self._predictions(
             _safe_indexing(X, held_out), y[held_out], units=rows.units, groups=rows.groups

@@ -9,6 +9,7 @@ import abstain
 from abstain import metrics
 from abstain.errors import require_extra, unknown_name
 from abstain.metrics.inputs import checked_share
+from abstain.scores.api import look_up
 
 require_extra("torch", "torch", "torchmetrics", purpose="abstain.integrations.torchmetrics")
 
@@ -33,6 +34,7 @@ class _RankingMetric(Metric):
         super().__init__(**options)
         if kind not in _KINDS:
             raise unknown_name("kind", kind, _KINDS)
+        look_up(score, abstain.Predictions(logits=[0.0]), {})  # A misspelt name fails before training.
         self.score, self.kind, self.ignore_index = score, kind, ignore_index
         # A MetricCollection updates only one of the metrics whose states have the same names and are
         # close after the first batch, so the name holds all that `update` depends on.

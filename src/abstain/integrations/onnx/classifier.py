@@ -130,6 +130,13 @@ def find_tap(model: ModelProto, inputs: Inputs, name: str | None) -> Tap:
             taps[offered] = Tap(read, known.elem_type, sizes if known.HasField("shape") else None)
     offered = _the_one(taps, inputs, makers, outputs)
     tap, maker = taps[offered], _source(taps[offered].name, makers)
+    from_scikit_learn = model.producer_name == "skl2onnx" and inputs.kind == "logits"
+    if from_scikit_learn and inputs.one_column and not tap.is_one_column(inputs):
+        # It writes [-s, s] for some models and [s, -s] for others: twice the scale, or the other class.
+        raise InputError(
+            f"The policy was fitted on one decision value a row, but the classifier's {offered!r} has two, "
+            "on another scale. Fit the policy on the ONNX model's own outputs, or export the policy alone."
+        )
     # A forest's votes pass through no telling node, so the name counts too, unless the user chose it.
     called_so = name is None and "prob" in offered.lower() and "log" not in offered.lower()
     if inputs.kind != "probabilities" and (called_so or _holds_probabilities(offered, makers)):
