@@ -49,3 +49,9 @@ def test_a_refused_row_keeps_its_number_through_dropping_and_shuffling(score, ro
     data = with_labels_on(simulated(100, scores={"own": values}, features=values), np.arange(100) >= 10)
     with pytest.raises(InputError, match=rf"row {row + 1} \(index {row}\)"):
         abstain.fit(data, max_risk=0.3, score=score)
+
+
+def test_a_doubt_goes_wherever_the_guarantee_is_quoted():
+    doubtful, plain = fitted(fitting_rows(ids=np.arange(3000) // 2)), fitted(fitting_rows())
+    assert ["doubt" in text.lower() for text in (doubtful.guarantee(), repr(doubtful))] == [True, True]
+    assert "doubt" not in (plain.guarantee() + repr(plain)).lower()
