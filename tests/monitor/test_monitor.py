@@ -133,7 +133,9 @@ def test_a_log_that_has_grown_is_refused_and_its_new_rows_are_not():
     for parts in ([log], [log[:300], log[300:]], [log[:100], log[100:]]):
         with pytest.raises(InputError, match="first 300 of these 500 rows were fed before"):
             monitor.update(parts, fingerprint=True)
-    assert monitor.update(log[300:], fingerprint=True).rows == 500
+    assert monitor.update(log[300:400], fingerprint=True).rows == 400
+    with pytest.raises(InputError, match="first 400 of these 500 rows were fed before"):
+        monitor.update(log, fingerprint=True)
 
 
 def test_batches_that_only_look_alike_both_count():

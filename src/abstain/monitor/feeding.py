@@ -175,6 +175,8 @@ class Feed:
             labels=labels.labels,
             labelled_units=labels.labelled_units,
         )
+        if earlier is None and self._fingerprint is not None:
+            state = structs.replace(state, outputs_sum=self._fingerprint.added_to(state.outputs_sum or 0))
         drawn = [row for _, _, row in self._drawn]
         if drawn:
             state, drawn = sampling.enqueued(state, drawn, key)
@@ -187,8 +189,8 @@ class Feed:
     def _refuse_grown_log(self) -> None:
         """Rows that count twice void the bound on false alarms. With units, the repeats are left out."""
         state = self._before
-        opening = None if self._fingerprint is None or state.units else self._fingerprint.opening_key
-        if any(seen.key == opening for seen in state.seen):
+        own = self._fingerprint
+        if own is not None and own.identifies and not state.units and own.opening_sum == state.outputs_sum:
             raise InputError(
                 f"The first {state.counts.rows:,} of these {self._rows:,} rows were fed before, as in a log "
                 "that grows, and counting them again could raise a false alarm. Nothing was counted: give "

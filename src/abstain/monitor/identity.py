@@ -14,6 +14,7 @@ WINDOW = 10_000
 
 _DIGEST = np.dtype("<u8")
 _VALUES_THAT_IDENTIFY = 8
+_STORED_SUMS = 2**53
 _ROWS_TO_JUDGE_VALUES = 1000
 
 
@@ -56,12 +57,12 @@ class Fingerprint:
     Outputs that take only a few values cannot tell two batches apart. Then labels and order count too.
 
     Args:
-        opening: A number of rows. `opening_key` is the key of so many first rows, if more follow them.
+        opening: A number of rows. `opening_sum` is `added_to(0)` of so many first rows, if more follow.
     """
 
     def __init__(self, opening: int) -> None:
         self._opening = opening
-        self.opening_key: str | None = None
+        self.opening_sum: int | None = None
         self._rows = self._outputs_sum = self._whole_sum = 0
         self._values: set[int] = set()
 
@@ -77,7 +78,7 @@ class Fingerprint:
             words |= np.fromiter(ids, dtype=np.uint64, count=len(part)) << np.uint64(32)
         words = _mixed(words)
         if 0 <= (within_part := self._opening - self._rows) < len(part):
-            self.opening_key = _rows_key(self._opening, self._outputs_sum + int(words[:within_part].sum()))
+            self.opening_sum = (self._outputs_sum + int(words[:within_part].sum())) % _STORED_SUMS
         self._outputs_sum += int(words.sum())
         for column in (self._rows + np.arange(len(part)), part.predicted, part.labels):
             words = words if column is None else _mixed(words + column.astype(np.uint64))
@@ -86,9 +87,14 @@ class Fingerprint:
 
     @property
     def key(self) -> str:
-        total = self._outputs_sum if len(self._values) >= _VALUES_THAT_IDENTIFY else self._whole_sum
-        return _rows_key(self._rows, total)
+        total = self._outputs_sum if self.identifies else self._whole_sum
+        return key_of(f"rows {self._rows} {total % 2**64}")
 
+    def added_to(self, earlier: int) -> int:
+        """One sum for these rows and earlier ones, however they were cut into batches."""
+        return (earlier + self._outputs_sum) % _STORED_SUMS
 
-def _rows_key(rows: int, total: int) -> str:
-    return key_of(f"rows {rows} {total % 2**64}")
+    @property
+    def identifies(self) -> bool:
+        """Whether the outputs vary enough to tell one batch from another."""
+        return len(self._values) >= _VALUES_THAT_IDENTIFY

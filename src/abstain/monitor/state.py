@@ -79,6 +79,7 @@ class State(Struct, frozen=True, forbid_unknown_fields=True):
         labelled_units: The same for the tests of the promises.
         sampled_ids: Digests of the latest ids that were sampled; `sampled` counts all.
         pending: In the order in which they were drawn.
+        outputs_sum: Of the fingerprints of all the batches counted by their content, if any.
     """
 
     policy_id: str
@@ -94,6 +95,7 @@ class State(Struct, frozen=True, forbid_unknown_fields=True):
     sampled: Count = 0
     sampled_ids: bytes = b""
     pending: tuple[Pending, ...] = ()
+    outputs_sum: Count | msgspec.UnsetType = msgspec.UNSET
 
 
 class _Document(Struct):
