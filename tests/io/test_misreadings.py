@@ -144,3 +144,15 @@ def test_sure_rows_and_matched_pairs_are_no_long_format():
             np.c_[np.zeros(400), gap * (2 * labels - 1) + RANDOM.normal(size=400)], "logits"
         )
         assert len(read({"pair": np.arange(400) // 2, "truth": labels, "prob": shares[:, 1]})) == 400
+
+
+def test_lopsided_labels_and_predictions_are_not_another_order():
+    second, labels = RANDOM.beta(2, 6, 6000), (RANDOM.random(6000) < 0.7).astype(int)
+    with pytest.warns(AbstainWarning, match="no better than chance"):
+        abstain.read(pl.DataFrame({"crow": 1 - second, "wren": second, "label": labels}))
+
+
+def test_columns_that_agree_with_three_classes_are_classes_whatever_their_names():
+    logits, labels = simulated_arrays(rows=300, classes=3)
+    columns = {f"logits_last_epoch_{column}": logits[:, column] for column in range(3)}
+    assert abstain.read(pl.DataFrame({**columns, "label": labels})).n_classes == 3

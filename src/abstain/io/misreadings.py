@@ -130,6 +130,8 @@ def _refuse_models_as_classes(assembler: Assembler, data: Predictions) -> None:
     models = numbered and outputs.form == "columns" and names.numbers_members(outputs.wording)
     labels = np.empty(0, np.intp) if data.labels is None else data.labels[data.labelled]
     seen = np.unique(labels).tolist()
+    if len(seen) == data.n_classes > 2 and not near_chance(labels, data.predicted[data.labelled], len(seen)):
+        return
     if not models and len(seen) == 2 and (numbered or "labels" in assembler.by_position):
         values, second = values[data.labelled], labels == seen[1]
         with np.errstate(invalid="ignore"):
@@ -153,7 +155,8 @@ def _refuse_other_order(what: str, numbers: np.ndarray, data: Predictions) -> No
     numbers, top = numbers[known], top[known]
     pairs, together = np.unique(numbers * count + top, return_counts=True)
     number, column = np.divmod(pairs, count)
-    beyond_chance = together - np.bincount(numbers)[number] * np.bincount(top)[column] / max(len(top), 1)
+    of_number, of_column = (np.bincount(each, minlength=count) for each in (numbers, top))
+    beyond_chance = together - of_number[number] * of_column[column] / max(len(top), 1)
     best = np.argsort(beyond_chance)
     goes_with = dict(zip(number[best].tolist(), column[best].tolist(), strict=True))
     rows = dict(zip(zip(number.tolist(), column.tolist(), strict=True), together.tolist(), strict=True))
@@ -168,7 +171,9 @@ def _refuse_other_order(what: str, numbers: np.ndarray, data: Predictions) -> No
         moved, stayed = (
             sum(rows.get((j, path[j] if move else j), 0) for j in ring) for move in (True, False)
         )
-        if moved - stayed > SURE * np.sqrt(moved + stayed):
+        # Lopsided labels beside lopsided predictions disagree often, though neither follows the other.
+        by_chance = sum(of_number[j] * (of_column[path[j]] - of_column[j]) for j in ring) / max(len(top), 1)
+        if moved - stayed - max(by_chance, 0) > SURE * np.sqrt(moved + stayed):
             first, classes = min(ring), data.class_names
             raise InputError(
                 f"The {what} of {data.source.name} are numbers, but not in the order of the columns "
