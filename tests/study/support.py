@@ -15,7 +15,9 @@ def toml(value):
 
 def write_study(folder, **settings):
     path = folder / "study.toml"
-    path.write_text("".join(f"{name} = {toml(value)}\n" for name, value in settings.items()))
+    path.write_text(
+        "".join(f"{name} = {toml(value)}\n" for name, value in settings.items() if value is not None)
+    )
     return path
 
 

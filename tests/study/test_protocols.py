@@ -96,8 +96,9 @@ def test_outside_rows_make_up_their_share_of_what_should_be_rejected(tmp_path):
     aurocs = {m.setting: m.value for m in protocol.measure(case, "msp", loaded) if m.metric == "auroc"}
     for mix in (1 / 5, 1 / 3, 1 / 2):
         assert aurocs[mix] == pytest.approx(aurocs[None] * (1 - mix), abs=0.003)
-    with pytest.raises(abstain.InputError, match="rows of 'Far', and there are 5"):
-        list(protocol.measure(case, "msp", loaded | {"outside Far": loaded["outside Far"][:5]}))
+    with pytest.warns(abstain.AbstainWarning, match="rows of 'Far', and there are 5"):
+        few = list(protocol.measure(case, "msp", loaded | {"outside Far": loaded["outside Far"][:5]}))
+    assert [math.isnan(m.value) for m in few if m.metric == "auroc"] == [False, True, True, True]
 
 
 def test_degre_figures_and_that_test_labels_decide_nothing(tmp_path):
@@ -163,3 +164,20 @@ def test_no_error_in_a_few_rows_is_no_certainty():
     perfect = Measure("accuracy", 1.0, resampled=np.ones(50), counts=(30, 30))
     assert pooled([perfect]).low == pytest.approx(0.025 ** (1 / 30))
     assert difference(perfect, perfect).counts is None
+
+
+def test_degre_rejects_its_share_though_the_folds_have_too_few_errors_for_a_gate(tmp_path):
+    """Smoothed outputs put MSP and the gate on different scales."""
+    options = {"members": [3], "resamples": 20}
+    study, logits, labels = saved_study(tmp_path, "degre", ["degre", "msp"], options=options, members=3)
+    validation = parts(np.arange(2000), 0.5, 0)[0]
+    predicted = softmax(logits / 3, axis=2).mean(axis=0).argmax(axis=1)
+    wrong = validation[predicted[validation] != labels[validation]]
+    for kept, marked in ((12, False), (4, True)):
+        mended = labels.copy()
+        mended[wrong[kept:]] = predicted[wrong[kept:]]
+        np.savez(tmp_path / "outputs.npz", logits=logits / 3, labels=mended)
+        results = run_study(study, tmp_path / "out", figures=None)
+        rates = [results.values(method, "rejection_rate", 3) for method in ("degre", "msp")]
+        assert rates[0] == pytest.approx(rates[1], abs=0.05)
+        assert ("degre (msp in 1 of 1 fits" in (tmp_path / "out/tables.md").read_text()) == marked

@@ -7,6 +7,7 @@ from abstain.study.tasks import Train
 from tests.study.support import tiny_entry, tiny_study, write_images
 
 ENTRY = tiny_entry()
+GIVEN = {"name": "Given", "models": ["net.py:build"], "rows": {"source": "tints.npz"}}
 
 
 def keys(folder, **changes):
@@ -44,6 +45,11 @@ def keys(folder, **changes):
             {"data": [ENTRY | {"rows": {"source": "tints.npz", "tune": 0.0}}]},
             "odin is tuned on rows of its own",
         ),
+        ({"protocol": "degre", "gini": None, "methods": ["msp"]}, "rows.validation = 0.15"),
+        ({"data": [ENTRY | {"training": {"name": "x"}}]}, "no run setting 'name'"),
+        ({"data": [ENTRY | {"backbones": ["timm:resnet81"]}]}, "no timm model 'resnet81'"),
+        ({"data": [GIVEN | {"loading": {"image_size": "32"}}]}, "Expected `int | null`, got `str`"),
+        ({"data": [GIVEN]}, "loading needs 'weights', 'image_size'"),
         ({"data": [ENTRY | {"rows": {"source": "tint.npz"}}]}, "names data that are not there"),
         (
             {"data": [ENTRY, tiny_entry("Last", epoch=3)]},
@@ -52,6 +58,8 @@ def keys(folder, **changes):
     ],
 )
 def test_a_slip_is_named_before_anything_starts(cli, tmp_path, changes, said):
+    if "timm" in said:
+        pytest.importorskip("timm")
     result = cli("study", tiny_study(tmp_path, **changes), "-o", tmp_path / "out")
     assert result.status == 2
     assert said in result.err
@@ -91,3 +99,12 @@ def test_a_key_follows_settings_and_data_and_nothing_else(tmp_path):
     plan = plan_study(tiny_study(tmp_path))
     write_images(tmp_path / "tints.npz", seed=1)
     assert not distinct(plan.tasks, Store(tmp_path, DataFolder(tmp_path))).keys() & before
+
+
+def test_a_key_follows_the_file_that_builds_a_model(tmp_path):
+    loading = {"weights": ["w.safetensors"], "image_size": 12, "mean": [0.0], "std": [1.0]}
+    found = []
+    for source in ("def build(): ...", "def build(): return 1"):
+        (tmp_path / "net.py").write_text(source)
+        found.append(keys(tmp_path, methods=["gini"], data=[GIVEN | {"loading": loading}]).keys())
+    assert not found[0] & found[1]

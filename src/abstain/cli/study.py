@@ -98,11 +98,12 @@ def study(
 
 
 def _list_runs(file: Path, store: "Store") -> None:
-    from abstain.study.plan import plan_study
+    from abstain.study.plan import check_models, plan_study
     from abstain.study.scheduling import distinct, finished
     from abstain.study.tasks import describe
 
     plan = plan_study(file)
+    check_models(plan)
     tasks, ended = distinct(plan.tasks, store), finished(plan.tasks, store)
     states = {key: "diverged" if outcome.diverged else "finished" for key, outcome in ended.items()}
     if tasks:

@@ -68,7 +68,7 @@ def load(
                 f"{name} needs --weights-file, and the --image-size, --mean and --std that it was trained "
                 "with (for plain pixels from 0 to 1: --mean 0,0,0 --std 1,1,1)."
             )
-        members = [_with_weights(_built(name), file) for file in files]
+        members = [_with_weights(built(name), file) for file in files]
         form, names = ImageForm((image_size, image_size)), None
     else:
         raise InputError(
@@ -181,7 +181,7 @@ def _prepares_alike(form: ImageForm, processor: Any) -> bool:
     return ours.shape == theirs.shape and bool((ours - theirs).abs().mean() < tolerance)
 
 
-def _built(name: str) -> nn.Module:
+def built(name: str) -> nn.Module:
     """Call the user's function, from a module on the path or in the working folder, or from a .py file."""
     where, _, function = name.rpartition(":")
     file = Path(where).resolve() if where.endswith(".py") else None

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from abstain.errors import InputError
-from abstain.nn import Data, Method, preset
+from abstain.errors import InputError, unknown_name
+from abstain.nn import Data, Method, Run, preset
 from abstain.study.settings import Entry, Study, short_name
 from abstain.study.tasks import Given, Infer, Train
 
@@ -60,6 +60,8 @@ class Case:
         for setting, place in _SET_BY_THE_GRID.items():
             if setting in training:
                 raise InputError(f"training cannot set {setting}. Use {place}.")
+        if "name" in training:
+            raise unknown_name("run setting", "name", Run.__struct_fields__)
         if not isinstance(own, dict) or {"name", "coverage"} & own.keys():
             raise InputError("training.method is a table of settings; name the methods under methods.")
         method = {**own, "name": name} | ({} if coverage is None else {"coverage": coverage})

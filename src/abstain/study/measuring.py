@@ -110,6 +110,8 @@ def _measures(plan: Plan, cell: Cell, reader: _Reader, outcomes: Mapping[str, Ou
             measures = absent(NOT_APPLICABLE, str(reason))
         except InputError as error:
             measures = absent(FAILED, str(error))
+        except Exception as error:  # Such as a fault in a user's score: the other figures still stand.
+            measures = absent(FAILED, f"{type(error).__name__}: {error}")
     for said in dict.fromkeys(caught):
         warn(f"{case.entry.name}, {case.model_name}: {said}")
     return measures

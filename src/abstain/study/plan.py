@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from abstain.errors import InputError, listing, unknown_name
+from abstain.errors import InputError, listing, require_extra
 from abstain.io.atomic import PathLike
+from abstain.nn.settings import TEXT_PREFIX
 from abstain.study.cases import Case, Saved, cases_of
 from abstain.study.protocols import Protocol, protocol_of
 from abstain.study.protocols.base import Inputs, NotApplicable
 from abstain.study.settings import Study, read_study
 from abstain.study.store import DataFolder
-from abstain.study.tasks import Infer, Task, files_of, with_needs
+from abstain.study.tasks import Given, Infer, Task, files_of, with_needs
 
-_LOADING = ("weights", "classes", "image_size", "mean", "std")
+_FUNCTION_NEEDS = ("weights", "image_size", "mean", "std")
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,29 @@ def plan_study(path: PathLike) -> Plan:
 
 
 def _check(case: Case, study: Study) -> None:
-    for name in case.entry.loading:
-        if name not in _LOADING:
-            raise unknown_name("loading setting", name, _LOADING)
-    weights = case.entry.loading.get("weights", [])
-    if not isinstance(weights, list) or not all(isinstance(name, str) for name in weights):
-        raise InputError('loading.weights must be a list of files, such as ["{model}.safetensors"].')
     if case.entry.outside and study.protocol != "doctor":
         raise InputError(f"outside = {listing(case.entry.outside)} goes with protocol = 'doctor' only.")
+    given = Given(case.model, case.entry.loading)
+    is_function = ":" in given.name and not given.name.startswith(("timm:", TEXT_PREFIX))
+    if (
+        case.entry.models
+        and is_function
+        and (lacking := [n for n in _FUNCTION_NEEDS if n not in given.loading])
+    ):
+        raise InputError(f"The model {given.name!r} is a function, so loading needs {listing(lacking)}.")
+
+
+def check_models(plan: Plan) -> None:
+    """That each timm model and importable function exists. It loads PyTorch, so planning leaves it out."""
+    entries = plan.study.data
+    for name in dict.fromkeys(name for entry in entries for name in (*entry.backbones, *entry.models)):
+        where = name.rpartition(":")[0]
+        if where and not name.startswith(TEXT_PREFIX) and not where.endswith(".py"):
+            require_extra("torch", "torch", purpose=f"The model {name!r}")
+            from abstain.nn.backbones import timm_config
+            from abstain.nn.loading import built
+
+            (timm_config if where == "timm" else built)(name)
 
 
 def _cell(protocol: Protocol, case: Case, method: str) -> Cell:
@@ -86,6 +102,13 @@ def _cell(protocol: Protocol, case: Case, method: str) -> Cell:
 
 
 def _check_split(task: Infer, method: str) -> None:
-    tunes = task.split == "tune" or (task.step is not None and task.step.is_tuned)
-    if tunes and not task.data.tune:
+    data = task.data
+    if (task.split == "tune" or (task.step is not None and task.step.is_tuned)) and not data.tune:
         raise InputError(f"{method} is tuned on rows of its own. Set their share: rows.tune = 0.05.")
+    if task.split in ("validation", "test") and not getattr(data, task.split):
+        raise InputError(
+            f"{method} needs {task.split} rows. Set their share, which counts only if the source has none of "
+            f"its own: rows.{task.split} = 0.15."
+        )
+    if data.resplit and data.tune + data.validation + data.test >= 1:
+        raise InputError("The shares of tune, validation and test rows sum to 1 or more. Lower them.")

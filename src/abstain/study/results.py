@@ -15,6 +15,8 @@ from abstain.study.measures import Estimate, over_seeds
 
 FORMAT_VERSION = 1
 FAILED, NOT_RUN, NOT_APPLICABLE = "failed", "not_run", "not_applicable"
+TOO_FEW_ERRORS = "too_few_errors"
+"""The metric that marks a fit of DEGRE's gate that had too little to learn from, and is MSP."""
 _TEXT = ("data", "model", "method", "versus", "metric", "label")
 _FIGURES = ("value", "low", "high")
 _SCHEMA = pl.Schema(

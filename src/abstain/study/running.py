@@ -11,7 +11,7 @@ from abstain.errors import InputError, listing, require_extra, warn
 from abstain.io.atomic import PathLike, write_atomically
 from abstain.study.measuring import measure_study
 from abstain.study.on_ray import Cluster, OnRay
-from abstain.study.plan import Plan, plan_study
+from abstain.study.plan import Plan, check_models, plan_study
 from abstain.study.results import Results
 from abstain.study.scheduling import InProcess, Runner, distinct, finished, run_all
 from abstain.study.store import DataFolder, Store, make_folder
@@ -64,9 +64,12 @@ def run_study(
             f"{path} names data that are not there: {listing(map(str, missing))}. Its paths are relative to "
             f"{store.data.folder}; name another folder with data= (--data) or {DATA_VARIABLE}."
         )
+    outcomes = finished(plan.tasks, store)
+    starts_runs = len(outcomes) < len(distinct(plan.tasks, store)) and not finished_only
+    if starts_runs:
+        check_models(plan)
     make_folder(folder)
-    outcomes, tasks = finished(plan.tasks, store), distinct(plan.tasks, store)
-    if len(outcomes) < len(tasks) and not finished_only:
+    if starts_runs:
         with _alone_in(store), _runner(store, cluster, cpus) as runner:
             outcomes = run_all(plan.tasks, store, runner, announce)
     for said in dict.fromkeys(text for outcome in outcomes.values() for text in outcome.warnings):

@@ -12,6 +12,7 @@ from msgspec import Meta
 from abstain.errors import InputError, listing, unknown_name
 from abstain.io.atomic import PathLike
 from abstain.nn.settings import EPSILONS, TEMPERATURES
+from abstain.predictions.outputs import MAX_MEMBERS
 
 FORMAT_VERSION = 1
 PROTOCOLS = ("gini", "doctor", "degre")
@@ -19,6 +20,7 @@ PROTOCOLS = ("gini", "doctor", "degre")
 Share = Annotated[float, Meta(gt=0, lt=1)]
 Coverages = Annotated[tuple[Annotated[float, Meta(gt=0, le=1)], ...], Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
+Passes = Annotated[int, Meta(ge=2, le=MAX_MEMBERS)]
 Seeds = Annotated[tuple[Annotated[int, Meta(ge=0, lt=2**31)], ...], Meta(min_length=1)]
 Temperature = Annotated[float, Meta(gt=0, le=1e9)]
 Epsilon = Annotated[float, Meta(ge=0, le=1e3)]
@@ -39,7 +41,7 @@ class GiniOptions(_Table, frozen=True):
     selectivenet_coverages: Coverages | None = None
     calibration_share: Share = 0.1
     tune_share: Share = 0.2
-    dropout_passes: Annotated[int, Meta(ge=2)] = 5
+    dropout_passes: Passes = 5
     dropout_rate: Share = 0.3
     temperatures: Temperatures = TEMPERATURES
     epsilons: Epsilons = EPSILONS
@@ -71,10 +73,20 @@ class DegreOptions(_Table, frozen=True):
     members: Annotated[tuple[Annotated[int, Meta(ge=2)], ...], Meta(min_length=1)] = (3, 5)
     tune_share: Share = 0.5
     folds: Annotated[int, Meta(ge=2)] = 3
-    dropout_passes: Annotated[int, Meta(ge=2)] = 10
+    dropout_passes: Passes = 10
     odin_temperature: Temperature = 1000.0
     odin_epsilon: Epsilon = 0.001
     resamples: Annotated[int, Meta(ge=20)] = 1000
+
+
+class Loading(_Table, frozen=True):
+    """The arguments of `abstain.nn.load` that a study may give."""
+
+    weights: tuple[str, ...] = ()
+    classes: tuple[str | int, ...] | None = None
+    image_size: Count | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
 
 
 class Entry(_Table, frozen=True):
@@ -178,6 +190,8 @@ def _check_entry(entry: Entry, given: dict[str, Any]) -> None:
         raise InputError(f"The data set {entry.name!r} needs exactly one of backbones, models and outputs.")
     if idle := [name for name in given if name not in ("name", "methods", "seeds", *kinds, *own[kinds[0]])]:
         raise InputError(f"In the data set {entry.name!r}, {listing(idle)} cannot go with {kinds[0]}.")
+    _check_names(Loading, entry.loading, "loading setting")
+    msgspec.convert(entry.loading, Loading)
     if not entry.outputs and "source" not in entry.rows:
         raise InputError(f'The data set {entry.name!r} needs rows = {{ source = "..." }}.')
 

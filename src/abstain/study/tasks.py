@@ -29,8 +29,10 @@ class Given(msgspec.Struct, frozen=True, tag="given"):
     loading: dict[str, Any]
 
     @property
-    def is_file(self) -> bool:
-        return ":" not in self.name
+    def file(self) -> str | None:
+        """The checkpoint, folder or Python file that the name starts with, if any."""
+        where = self.name.rpartition(":")[0]
+        return self.name if ":" not in self.name else where if where.endswith(".py") else None
 
     @property
     def weights(self) -> list[str]:
@@ -88,7 +90,7 @@ def files_of(task: Task) -> list[str]:
     if isinstance(task, Infer):
         named.append(task.outside)
         if isinstance(task.model, Given):
-            named += [task.model.name] * task.model.is_file + task.model.weights
+            named += [task.model.file, *task.model.weights]
     return [name for name in named if name is not None and name not in STANDARD_SETS]
 
 

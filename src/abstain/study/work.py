@@ -70,7 +70,9 @@ def _train(task: Train, locate: Locate, weights: Path | None, result: Path, devi
 
 
 def _load(given: Given, locate: Locate, device: str | None) -> nn.Model:
-    source = locate(given.name) if given.is_file else given.name
+    source = (
+        given.name if given.file is None else f"{locate(given.file)}{given.name.removeprefix(given.file)}"
+    )
     files = [locate(name) for name in given.weights]
     return nn.load(source, **{**given.loading, "weights": files}, device=device)
 

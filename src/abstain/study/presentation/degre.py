@@ -68,7 +68,7 @@ def figures(results: Results) -> Iterator[tuple[str, list[Chart]]]:
         points = [
             charts.Estimate(
                 series_name(own, method),
-                *(_AURC_SCALE * each for each in vars(own.interval(method, "aurc", size)).values()),
+                **{end: _AURC_SCALE * at for end, at in vars(own.interval(method, "aurc", size)).items()},
                 series=f"{size:g} members",
             )
             for method in own.methods

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from abstain.study.measures import Estimate
-from abstain.study.results import FAILED, NOT_RUN, Results
+from abstain.study.results import FAILED, NOT_RUN, TOO_FEW_ERRORS, Results
 from abstain.wording import printable
 
 NONE = "–"
@@ -101,12 +101,15 @@ def bounded(estimate: Estimate, scale: float = 100, digits: int = 2, *, signed: 
 
 
 def row_name(results: Results, method: str) -> str:
-    """The method, and how many of its seeds its figures lack."""
+    """The method, how many of its seeds its figures lack, and how many of its fits learned nothing."""
     own = results.where(method=method)
     lacks = [
         (own.where(metric=status).table.height, status.replace("_", " ")) for status in (FAILED, NOT_RUN)
     ]
     notes = [f"{count} of {len(own.distinct('seed'))} seeds {status}" for count, status in lacks if count]
+    if untrained := own.where(metric=TOO_FEW_ERRORS).table.height:
+        fits = own.where(metric="rows").table.height
+        notes.append(f"msp in {untrained} of {fits} fits, for want of errors")
     return f"{method} ({', '.join(notes)})" if notes else method
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from abstain import metrics
+from abstain.errors import InputError
 from abstain.goals.base import Rows
 from abstain.goals.degre import ECE_BINS, DegreGoal
 from abstain.policy import splitting
@@ -30,6 +31,7 @@ from abstain.study.protocols.base import (
     split_off,
     stepped,
 )
+from abstain.study.results import TOO_FEW_ERRORS
 from abstain.study.settings import DegreOptions
 from abstain.study.tasks import DYNAMICS, Step
 
@@ -58,6 +60,8 @@ class DegreProtocol(Protocol):
             return {"saved": case.saved}
         model = case.train(members=max(options.members), dynamics=True) if case.trains else None
         if method == "mc_dropout":
+            if model is not None and not model.run.dropout:
+                raise InputError("mc_dropout needs a network with dropout. Set training.dropout = 0.5.")
             return {
                 role: case.infer(model, split=role, dropout_passes=options.dropout_passes) for role in _ROLES
             }
@@ -85,10 +89,11 @@ class DegreProtocol(Protocol):
         self, method: str, validation: Predictions, test: Predictions, weights: np.ndarray, seed: int
     ) -> Iterator[Measure]:
         score = fitted(_score(method), validation, seed)
-        threshold = DegreGoal().threshold(self._out_of_fold(method, score, validation, seed))
         result = scored(score, test)
-        accepted = result.scores <= (-math.inf if threshold is None else threshold)
+        accepted = result.scores <= self._threshold(method, score, validation, seed)
         errors, confidence = result.data.errors, _confidence(score, result)
+        if getattr(score, "keeps_msp", False) and score.name == "degre":
+            yield Measure(TOO_FEW_ERRORS, validation.errors.sum())
         halved = rate(test.errors) / 2
 
         def statistics(rows: np.ndarray) -> dict[str, float]:
@@ -114,6 +119,16 @@ class DegreProtocol(Protocol):
         yield Measure("rows", len(errors))
         for kind, number in vars(rejected_composition(test, accepted, errors)).items():
             yield Measure("rejected", number, label=kind)
+
+    def _threshold(self, method: str, score: Score, validation: Predictions, seed: int) -> float:
+        """A fold's fit may have another scale than the final one, so only the accepted share carries over."""
+        rows = self._out_of_fold(method, score, validation, seed)
+        threshold = DegreGoal().threshold(rows)
+        if threshold is None or _score(method).fitted:
+            return -math.inf if threshold is None else threshold
+        values, counts = np.unique(scored(score, validation).scores, return_counts=True)
+        nearest = int(np.abs(counts.cumsum() - (rows.scores <= threshold).sum()).argmin())
+        return float(values[nearest : nearest + 2].mean())
 
     def _out_of_fold(self, method: str, score: Score, validation: Predictions, seed: int) -> Rows:
         """The validation rows, each scored by a fit that did not see it."""
@@ -148,7 +163,8 @@ def _score(method: str) -> Score:
 
 
 def _confidence(score: Score, rows: Scored) -> np.ndarray:
-    confidence = 1 - rows.scores if score.is_probability else rows.data.confidence
+    is_doubt = score.is_probability or score.label in ("heuristic", "dynamics")
+    confidence = 1 - rows.scores if is_doubt else rows.data.confidence
     assert confidence is not None
     return confidence
 

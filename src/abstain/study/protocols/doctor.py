@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from abstain import metrics
-from abstain.errors import InputError
+from abstain.errors import warn
 from abstain.scores import Score, create
 from abstain.study.cases import Case, Input
 from abstain.study.measures import Measure, bootstrap_weights, rate, resampled
@@ -37,6 +37,7 @@ PUBLISHED = {
 _ODIN_TEMPERATURES = {"odin": 1.0, "odin_pbb": 1.3}
 _TUNED = {f"{name}_tuned": name for name in ("doctor_alpha", "doctor_beta", "odin")}
 _OUTSIDE = "outside "
+_METRICS = ("auroc", "frr_at_95_trr")
 
 
 @dataclass(frozen=True)
@@ -101,9 +102,9 @@ class DoctorProtocol(Protocol):
         errors, random = inside.data.errors, np.random.default_rng(seed)
         added = round(errors.sum() * mix / (1 - mix))
         if added > len(outside):
-            raise InputError(
-                f"A mix of {mix:.3g} takes {added:,} rows of {name!r}, and there are {len(outside):,}."
-            )
+            warn(f"A mix of {mix:.3g} takes {added:,} rows of {name!r}, and there are {len(outside):,}.")
+            yield from (Measure(metric, math.nan, mix, name) for metric in _METRICS)
+            return
 
         def with_outside(rows: np.ndarray | slice, replace: bool = True) -> dict[str, float]:
             drawn = outside[random.choice(len(outside), added, replace=replace)]
@@ -130,5 +131,5 @@ def _score(method: str) -> Score:
 
 def _detection(scores: np.ndarray, errors: np.ndarray) -> dict[str, float]:
     if not len(scores):
-        return {"auroc": math.nan, "frr_at_95_trr": math.nan}
+        return dict.fromkeys(_METRICS, math.nan)
     return {"auroc": metrics.auroc(scores, errors), "frr_at_95_trr": metrics.frr_at_trr(scores, errors)}

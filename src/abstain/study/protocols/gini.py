@@ -1,7 +1,7 @@
 """The experiment of "Trusting the Untrustworthy": risk at a target coverage, overall and by class."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -89,9 +89,9 @@ class GiniProtocol(Protocol):
             calibration, test = parts[role]
             yield from self._at_coverage(calibration, test, target)
         temperature = getattr(score, "temperature", None) or 1.0
-        each = [list(_threshold_free(method, test, temperature)) for _, test in parts.values()]
-        for same in zip(*each, strict=True):
-            yield replace(same[0], value=float(np.mean([measure.value for measure in same])))
+        # One network, not the mean of several, whose spread over seeds would be too small.
+        _, test = parts[max(parts, key=float) if len(parts) > 1 else role]
+        yield from _threshold_free(method, test, temperature)
         if score is None:
             yield from step_settings(first)
         elif method in _WITH_TEMPERATURE:
