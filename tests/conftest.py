@@ -33,3 +33,11 @@ def cli(capsys):
         return Result(int(status), *capsys.readouterr())
 
     return invoke
+
+
+@pytest.fixture
+def scratch_registry(monkeypatch):
+    """Forgets the scores that the test registers."""
+    from abstain.scores import registry
+
+    monkeypatch.setattr(registry, "_scores", registry.registered())

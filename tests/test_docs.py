@@ -1,9 +1,12 @@
 """The manual's examples run as written, and its links lead somewhere."""
 
+import itertools
 import re
 import shlex
 import shutil
+import zipfile
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -27,9 +30,9 @@ def follow(cli, tmp_path, monkeypatch):
     """Runs a page's `python` blocks and the abstain commands of its `sh` blocks. `py` marks a fragment."""
     monkeypatch.chdir(tmp_path)
 
-    def follow_page(page):
-        names = {}
-        for language, code in re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M):
+    def follow_page(page, instead=("", "")):
+        names, text = {}, (ROOT / page).read_text().replace(*instead)
+        for language, code in re.findall(r"^```(\w*)\n(.*?)^```", text, re.S | re.M):
             if language == "python":
                 exec(code, names)
             for line in code.replace("\\\n", " ").splitlines() if language == "sh" else ():
@@ -84,6 +87,35 @@ def test_hugging_face(follow):
     follow("docs/hugging-face.md")
     accepted = pl.read_csv("decisions.csv").with_columns(rows[400:440]["label"]).filter("accepted")
     assert (accepted["prediction"] == accepted["label"]).mean() > 0.85
+
+
+def test_chest_xray(follow):
+    """With a network and pictures small enough for a test."""
+    pytest.importorskip("torch")
+    from PIL import Image
+
+    rng = np.random.default_rng(0)
+    with zipfile.ZipFile("chest_xray.zip", "w") as archive:
+        for split, label in itertools.product(("train", "test"), (0, 1)):
+            for number in range(500 if split == "train" else 30):
+                pixels = rng.integers(120 * label, 120 * label + 100, (16, 16), dtype=np.uint8)
+                with archive.open(f"{split}/{label}_class/{number}.png", "w") as file:
+                    Image.fromarray(pixels).save(file, "png")
+    small = "--image-size 16 --members 3 --epochs 4"
+    follow("docs/chest-xray.md", ("--preset fine-tune --image-size 64 --members 3 --epochs 1", small))
+    assert pl.read_csv("decisions.csv").height == 60
+    commands = [
+        re.findall(r"^abstain .*", (ROOT / path).read_text().replace("\\\n", ""), re.M)
+        for path in ("docs/chest-xray.md", "examples/chest_xray.sh")
+    ]
+    assert commands[0] == [line.replace('"$images"', "chest_xray.zip") for line in commands[1]]
+
+
+def test_onnx(follow, demo_files, scratch_registry):
+    pytest.importorskip("onnxruntime")
+    shutil.copytree(demo_files, "abstain-demo")
+    names = follow("docs/onnx.md", ("```sh", "```text"))
+    assert names["accepted"].tolist() == names["policy"].apply(names["new"]).accepted.tolist()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

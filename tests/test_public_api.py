@@ -4,13 +4,15 @@ import dataclasses
 import importlib
 import inspect
 import json
+import re
 
 import pytest
 import typer
 
 import abstain
 from abstain.cli.app import build_app
-from abstain.policy.summary import policy_summary
+from abstain.io.options import Options
+from abstain.policy.summary import policy_summary, refusal_summary
 from tests.support import ROOT, simulated
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -30,7 +32,8 @@ MODULES = {
 }
 # Members that only the package uses, though its other layers need them to look public.
 INTERNAL = {
-    "DegreGoal": ["threshold", "method", "reads_confidence", "aim"],
+    "DegreGoal": ["threshold", "method", "reads_confidence", "aim", "certifies", "choose", "needs_labels"],
+    "Predictions": ["one_column", "open_classes", "rule", "stated", "stated_confidence"],
     "Comparison": ["heading", "outside_table", "remarks", "table"],
     "Need": ["met_by"],
     "Results": ["by_model", "distinct", "methods", "values"],
@@ -65,10 +68,15 @@ def python_names(module_name):
 
 def members(path, kind):
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    for name in {*vars(kind), *fields} - {*INTERNAL.get(kind.__name__, ())}:
+    ours = [base for base in kind.__mro__[::-1] if base.__module__.startswith("abstain.")]
+    attributes = {name: value for base in ours for name, value in vars(base).items()}
+    assigned = re.findall(
+        r"\bself\.(\w+)(?=(?:: [^=\n]+|(?:, self\.\w+)*) = )", "".join(map(inspect.getsource, ours))
+    )
+    for name in {*attributes, *fields, *assigned} - {*INTERNAL.get(kind.__name__, ())}:
         if not name.startswith("_") or (name == "__init__" and kind.__name__ in MADE_BY_USERS):
             yield f"{path}.{name}"
-            attribute = vars(kind).get(name)
+            attribute = attributes.get(name)
             if inspect.isfunction(getattr(attribute, "__func__", attribute)):
                 yield from arguments(f"{path}.{name}", getattr(kind, name))
 
@@ -91,7 +99,10 @@ def command_names():
 def json_keys():
     data, new = simulated(300, classes=2), simulated(300, classes=2, seed=1)
     policy = abstain.fit(data, max_risk=0.2, score="msp")
+    with pytest.raises(abstain.NotCertifiable) as refusal:
+        abstain.fit(data, max_risk=0.001)
     results = {
+        "refusal": refusal_summary(refusal.value),
         "fit": policy_summary(policy),
         "compare": abstain.compare(data, ["gini"], resamples=100).to_dict(),
         "audit": abstain.audit(policy, new).to_dict(),
@@ -111,7 +122,13 @@ def json_keys():
 
 
 def everything():
-    return {*command_names(), *json_keys(), *(line for module in MODULES for line in python_names(module))}
+    reading = (f"abstain.read({field.name})" for field in dataclasses.fields(Options))
+    return {
+        *command_names(),
+        *json_keys(),
+        *reading,
+        *(line for module in MODULES for line in python_names(module)),
+    }
 
 
 def test_the_public_names_are_those_of_the_snapshot():

@@ -67,11 +67,6 @@ FAULTS = {
 }
 
 
-@pytest.fixture
-def scratch_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_scores", registered())
-
-
 @pytest.mark.parametrize("check", FAULTS)
 def test_a_faulty_formula_is_caught(check, scratch_registry):
     @registry.register
