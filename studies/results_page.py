@@ -1,4 +1,4 @@
-"""Fills the tables of docs/results.md from studies/results/. Run it as: python -m studies.results_page"""
+"""Makes docs/results.md's tables and figures from studies/results/. Run: python -m studies.results_page"""
 
 import re
 from collections.abc import Callable
@@ -8,16 +8,25 @@ from pathlib import Path
 import numpy as np
 
 from abstain.study import Results
-from abstain.study.presentation import degre, doctor, tables_of
-from abstain.study.presentation.tables import NONE, Table, bounded, number, row_name, spread
-from abstain.study.results import FAILED, NOT_APPLICABLE, NOT_RUN
-from studies.claims import CLAIMS, Studies
-from studies.verdicts import verdict
+from abstain.study.presentation import degre, doctor, figures_of, tables_of
+from abstain.study.presentation.tables import NONE, Table, bounded, number, series_name, spread
+from abstain.study.results import FAILED, NOT_APPLICABLE, NOT_RUN, TOO_FEW_ERRORS
+from studies.claims import BY_PAPER
+from studies.claims.base import Studies
+from studies.claims.degre import composition
 
 FOLDER = Path(__file__).parent
 PAGE = FOLDER.parent / "docs" / "results.md"
 _BLOCK = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 _SHOWN_TARGETS = ("0.50", "0.70", "0.80", "0.90", "1.00")
+_SCALES = {
+    "gini-cpu": "a small network, 3 epochs, 5 and 3 seeds",
+    "gini-saved": "nine fully trained CIFAR networks",
+    "doctor-cpu": "four ResNets on 7,000 images, and two text classifiers",
+    "degre-cpu": "ResNet-18 at 64 px, 2 to 6 epochs",
+    "degre-saved": "four MedMNIST ensembles of four members",
+}
+_FIGURES = {("gini-cpu", "risk"), ("gini-cpu", "class_coverage"), ("degre-cpu", "aurc")}
 _PAPER_TARGETS = (0.5, 0.8, 0.9, 1.0)
 _PAPER_GINI = {
     "CIFAR-10, VGG-16": "0.31 / 0.76 / 2.12 / 5.80",
@@ -30,15 +39,28 @@ def load() -> Studies:
     return {path.stem: Results.load(path) for path in sorted((FOLDER / "results").glob("*.csv"))}
 
 
-def claims(studies: Studies) -> list[Table]:
-    rows = []
-    for claim in CLAIMS:
-        parts = claim.test(studies)
-        ours = " ".join(map(str, parts))
-        rows.append(
-            [claim.number, claim.says, claim.published, ours, ", ".join(claim.studies), verdict(parts)]
-        )
-    return [Table("", "The claims", ["", "Claim", "The paper", "Ours", "Study", "Verdict"], rows, left=6)]
+def verdicts(studies: Studies) -> list[Table]:
+    claims = [claim for own in BY_PAPER.values() for claim in own]
+    rows = [[claim.number, claim.says, claim.verdict(studies)] for claim in claims]
+    return [Table("", "Verdicts, at our scale", ["", "Claim", "Verdict"], rows, left=3)]
+
+
+def claims(studies: Studies, paper: str) -> list[str]:
+    blocks = []
+    for claim in BY_PAPER[paper]:
+        ours, parts = claim.test(studies)
+        runs = (f"`abstain study studies/{name}.toml` ({_SCALES[name]})" for name in claim.studies)
+        lines = [
+            f"### {claim.number}. {claim.says}\n",
+            f"- The paper: {claim.published}.",
+            f"- Ours: {ours}.",
+            *(f"  - {part}" for part in parts),
+            f"- Run: {'; '.join(runs)}.",
+            *([f"- Failed or not run: {absent} results."] if (absent := claim.absent(studies)) else []),
+            f"- Verdict: **{claim.verdict(studies)}**.",
+        ]
+        blocks.append("\n".join(lines))
+    return blocks
 
 
 def state(studies: Studies) -> list[Table]:
@@ -50,15 +72,12 @@ def state(studies: Studies) -> list[Table]:
         cells = studies[path.stem].table.drop_nulls("seed").unique(["data", "model", "method", "seed"])
         applying = cells.filter(cells["metric"] != NOT_APPLICABLE)
         done = applying.height - applying["metric"].is_in([FAILED, NOT_RUN]).sum()
-        part = f"Run in part: {done} of {applying.height} results (a method on a model and seed)."
-        rows.append([path.stem, "Run in full." if done == applying.height else part if done else "Not run."])
-    absent = []
-    for name, results in studies.items():
-        lacking = Results(results.table.filter(results.table["metric"].is_in([FAILED, NOT_RUN])))
-        absent += [
-            replace(table, title=f"Absent from {name}") for table in own_tables(name, lacking, "absent")
-        ]
-    return [Table("", "What was run", ["Study", "State"], rows, left=2), *absent]
+        failed = (applying["metric"] == FAILED).sum()
+        extent = "full" if done == applying.height else "part"
+        rows.append([path.stem, f"Run in {extent}: {done} of {applying.height} results, {failed} failed."])
+    return [
+        Table("", "What was run; a result is a method on a model and seed", ["Study", "State"], rows, left=2)
+    ]
 
 
 def own_tables(study: str, results: Results, name: str) -> list[Table]:
@@ -95,17 +114,12 @@ def matrix(
             return NONE
         if not own.where(method=method, metric="rows").table.height:
             return "failed" if own.where(method=method).failures.height else "not run"
-        return cell(own, method) + row_name(own, method).removeprefix(method) * lacks_alone(own, method)
+        untrained = own.where(method=method, metric=TOO_FEW_ERRORS).table.height > 0
+        lacking = series_name(own, method).removeprefix(method)
+        return cell(own, method) + lacking + " †" * untrained
 
     rows = [[method, *(text(own, method) for _, own in columns)] for method in methods]
     return [Table("", title, ["Method", *(name for name, _ in columns)], rows)] if columns else []
-
-
-def lacks_alone(own: Results, method: str) -> bool:
-    """Whether the method has fewer seeds than the column's heading says."""
-    return len(own.where(method=method, metric="rows").distinct("seed")) < len(
-        own.where(metric="rows").distinct("seed")
-    )
 
 
 def headed(results: Results, name: Callable[[str, Results], str]) -> list[tuple[str, Results]]:
@@ -118,18 +132,15 @@ def headed(results: Results, name: Callable[[str, Results], str]) -> list[tuple[
 
 
 def detection(studies: Studies) -> list[Table]:
-    columns = headed(studies["doctor-cpu"], lambda title, _: title)
-    groups = [
-        [each for each in columns if (each[1].distinct("data") == ["CIFAR-10"]) == live]
-        for live in (True, False)
-    ]
+    def name(title: str, own: Results) -> str:
+        return title if own.distinct("data") == ["CIFAR-10"] else own.distinct("data")[0]
+
     return [
         table
-        for group, kind in zip(groups, ("networks run here", "saved outputs"), strict=True)
-        for metric, name in doctor.METRICS.items()
+        for metric, heading in doctor.METRICS.items()
         for table in matrix(
-            f"{name} (%) with 95% intervals, {kind}",
-            group,
+            f"{heading} (%) with 95% intervals",
+            headed(studies["doctor-cpu"], name),
             lambda own, method, metric=metric: bounded(own.interval(method, metric), digits=1),
         )
     ]
@@ -146,8 +157,7 @@ def ensembles(studies: Studies, study: str) -> list[Table]:
         return matrix(title, columns, lambda own, method: degre.cell(own, method, metric, size))
 
     def rejected(own: Results, method: str) -> str:
-        counts = (number(own.values(method, "rejected", most, kind).mean(), 1, 1) for kind in degre.KINDS)
-        return f"{number(own.values(method, 'ece', most).mean(), digits=1)}; {' / '.join(counts)}"
+        return f"{number(own.values(method, 'ece', most).mean(), digits=1)}; {composition(own, method, most)}"
 
     title = (
         f"ECE of accepted rows (%); rejected rows: failures / high disagreement / ambiguous; {most:g} members"
@@ -164,18 +174,28 @@ def ensembles(studies: Studies, study: str) -> list[Table]:
 def filled(page: str) -> str:
     """The page with every marked block made afresh."""
     studies = load()
-    makers = {each.__name__: each for each in (claims, state, saved_gini, detection, ensembles)}
+    makers = {each.__name__: each for each in (verdicts, claims, state, saved_gini, detection, ensembles)}
 
     def block(found: re.Match[str]) -> str:
         first, *others = found[2].split()
         tables = (
             makers[first](studies, *others) if first in makers else own_tables(first, studies[first], *others)
         )
-        text = "\n\n".join(table.markdown() for table in tables) or "Not run."
+        text = (
+            "\n\n".join(each if isinstance(each, str) else each.markdown() for each in tables) or "Not run."
+        )
         return f"{found[1]}\n{text}\n\n{found[3]}"
 
     return _BLOCK.sub(block, page)
 
 
+def draw() -> None:
+    for study, results in load().items():
+        for name, chart in figures_of(study.split("-")[0], results):
+            if (study, name) in _FIGURES:
+                chart.save(PAGE.parent / "images" / f"{study}-{name}.svg")
+
+
 if __name__ == "__main__":
     PAGE.write_text(filled(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    draw()

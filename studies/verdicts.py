@@ -41,9 +41,10 @@ class Part:
         return f"{self.what}: {' to '.join(ends)} ({tally})."
 
 
-def verdict(parts: Iterable[Part]) -> str:
+def verdict(parts: Iterable[Part], complete: bool = True) -> str:
+    """A claim cannot hold on the runs that happened to finish."""
     each = {part.verdict for part in parts}
-    return FAILS if FAILS in each else HOLDS if each == {HOLDS} else OPEN
+    return FAILS if FAILS in each else HOLDS if each == {HOLDS} and complete else OPEN
 
 
 def above(estimates: Iterable[Estimate], limit: float = 0.0) -> list[tuple[float, int]]:
@@ -54,6 +55,13 @@ def above(estimates: Iterable[Estimate], limit: float = 0.0) -> list[tuple[float
 
 def below(estimates: Iterable[Estimate], limit: float = 0.0) -> list[tuple[float, int]]:
     return [(value, -vote) for value, vote in above(estimates, limit)]
+
+
+def falls_by(estimates: Iterable[Estimate], claimed: float) -> list[tuple[float, int]]:
+    """Against if the interval rules out so large a fall; else for if it shows any."""
+    known = list(estimates)
+    sides = zip(below(known, -claimed), below(known), strict=True)
+    return [(value, AGAINST if size == AGAINST else sign) for (value, size), (_, sign) in sides]
 
 
 def within(estimates: Iterable[Estimate], margin: float) -> list[tuple[float, int]]:

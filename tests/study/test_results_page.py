@@ -3,7 +3,7 @@ import pytest
 from abstain.study.measures import Estimate
 from abstain.study.plan import plan_study
 from studies import results_page
-from studies.verdicts import FAILS, HOLDS, OPEN, Part, above, verdict, within
+from studies.verdicts import FAILS, HOLDS, OPEN, Part, above, falls_by, verdict, within
 
 UP, DOWN, EITHER, ALONE = Estimate(2, 1, 3), Estimate(-2, -3, -1), Estimate(1, -1, 3), Estimate(5)
 
@@ -40,3 +40,13 @@ def test_a_verdict_needs_intervals(estimates, expected):
 
 def test_a_margin_on_both_sides():
     assert [vote for _, vote in within([UP, DOWN, EITHER, Estimate(0, -0.1, 0.1)], 0.5)] == [-1, -1, 0, 1]
+
+
+def test_a_claimed_fall_fails_where_the_interval_rules_it_out():
+    assert [
+        vote for _, vote in falls_by([DOWN, EITHER, Estimate(-1, -4, 2), Estimate(-1, -2, -0.5)], 2.5)
+    ] == [1, -1, 0, -1]
+
+
+def test_a_claim_cannot_hold_while_runs_are_absent():
+    assert verdict([Part("", above([UP]))], complete=False) == OPEN

@@ -74,7 +74,7 @@ def figures(results: Results) -> Iterator[tuple[str, list[Chart]]]:
             for method in own.methods
             for size in sizes(own)
         ]
-        ranking.append(charts.intervals(points, Axis(_RANKING["aurc"], zero=True), title=title))
+        ranking.append(charts.intervals(points, Axis("AURC × 10,000", zero=True), title=title))
         most = sizes(own)[-1]
         parts = [
             charts.Estimate(series_name(own, method), float(values.mean()), series=kind.replace("_", " "))

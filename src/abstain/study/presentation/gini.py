@@ -137,7 +137,10 @@ def figures(results: Results) -> Iterator[tuple[str, list[Chart]]]:
         drawn = [(title, _boxes(own, metric)) for title, own in models]
         axis = Axis(f"{name}, over classes and seeds", percent=True)
         yield metric, [charts.boxes(boxes, axis, title=title) for title, boxes in drawn if boxes]
-    axes = Axis("Score", log=True), Axis("Share of rows at or under it", percent=True, domain=(0, 1))
+    axes = (
+        Axis("Score", log=True, domain=(0.001, 1)),
+        Axis("Share of rows at or under it", percent=True, domain=(0, 1)),
+    )
     shares = [(title, _curves(own, "share_below")) for title, own in models]
     yield "scores", [charts.curves(lines, *axes, title=title) for title, lines in shares if lines]
 
