@@ -22,7 +22,7 @@ _SHOWN_TARGETS = ("0.50", "0.70", "0.80", "0.90", "1.00")
 _SCALES = {
     "gini-cpu": "a small network, 3 epochs, 5 and 3 seeds",
     "gini-saved": "nine fully trained CIFAR networks",
-    "doctor-cpu": "four ResNets on 7,000 images, and two text classifiers",
+    "doctor-cpu": "pretrained ResNets on 7,000 images; for D1 also two text classifiers",
     "degre-cpu": "ResNet-18 at 64 px, 2 to 6 epochs",
     "degre-saved": "four MedMNIST ensembles of four members",
 }
@@ -49,7 +49,9 @@ def claims(studies: Studies, paper: str) -> list[str]:
     blocks = []
     for claim in BY_PAPER[paper]:
         ours, parts = claim.test(studies)
-        runs = (f"`abstain study studies/{name}.toml` ({_SCALES[name]})" for name in claim.studies)
+        runs = (
+            f"`abstain study studies/{name}.toml --data FOLDER` ({_SCALES[name]})" for name in claim.studies
+        )
         lines = [
             f"### {claim.number}. {claim.says}\n",
             f"- The paper: {claim.published}.",
@@ -92,14 +94,32 @@ def own_tables(study: str, results: Results, name: str) -> list[Table]:
 
 
 def saved_gini(studies: Studies) -> list[Table]:
-    rows = [[f"The paper: {name}", "gini", risks, NONE, NONE, NONE] for name, risks in _PAPER_GINI.items()]
+    rows = [[f"The paper: {name}", "gini", risks, *[NONE] * 4] for name, risks in _PAPER_GINI.items()]
     for title, own in studies["gini-saved"].by_model():
         for method in own.methods:
-            risks = " / ".join(number(own.values(method, "risk", target).mean()) for target in _PAPER_TARGETS)
-            rows.append(
-                [title, method, risks, *(spread(own.values(method, m)) for m in ("accuracy", "aurc", "ece"))]
+            reached = (
+                " / ".join(
+                    number(own.values(method, metric, at).mean(), digits=digits) for at in _PAPER_TARGETS
+                )
+                for metric, digits in (("risk", 2), ("coverage", 1))
             )
-    header = ["Model", "Method", "Risk at 0.5 / 0.8 / 0.9 / 1.0", "Accuracy", "AURC", "ECE"]
+            rows.append(
+                [
+                    title,
+                    method,
+                    *reached,
+                    *(spread(own.values(method, m)) for m in ("accuracy", "aurc", "ece")),
+                ]
+            )
+    header = [
+        "Model",
+        "Method",
+        "Risk at 0.5 / 0.8 / 0.9 / 1.0",
+        "Coverage reached",
+        "Accuracy",
+        "AURC",
+        "ECE",
+    ]
     return [Table("", "Fully trained networks (%), mean ± SD over 5 draws of the rows", header, rows, left=2)]
 
 
@@ -150,24 +170,28 @@ def ensembles(studies: Studies, study: str) -> list[Table]:
     columns = headed(studies[study], lambda _, own: own.distinct("data")[0])
     if not columns:
         return []
-    fewest, most = degre.sizes(columns[0][1])
 
     def estimates(name: str, metric: str, size: float) -> list[Table]:
         title = f"{name}, {size:g} members, with 95% intervals"
         return matrix(title, columns, lambda own, method: degre.cell(own, method, metric, size))
 
-    def rejected(own: Results, method: str) -> str:
-        return f"{number(own.values(method, 'ece', most).mean(), digits=1)}; {composition(own, method, most)}"
+    def others(size: float) -> list[Table]:
+        def figures(own: Results, method: str) -> str:
+            means = (own.values(method, metric, size).mean() for metric in ("auroc", "aupr_correct", "ece"))
+            return f"{' / '.join(number(mean, digits=1) for mean in means)}; {composition(own, method, size)}"
 
-    title = (
-        f"ECE of accepted rows (%); rejected rows: failures / high disagreement / ambiguous; {most:g} members"
-    )
+        title = f"AUROC / AUPR / accepted rows' ECE (%); rows rejected of the three kinds; {size:g} members"
+        return matrix(title, columns, figures)
+
     return [
-        *estimates("AURC ×10⁴", "aurc", fewest),
-        *estimates("AURC ×10⁴", "aurc", most),
-        *estimates("Accepted accuracy (%)", "accepted_accuracy", most),
-        *estimates("Rejection rate (%)", "rejection_rate", most),
-        *matrix(title, columns, rejected),
+        table
+        for size in degre.sizes(columns[0][1])
+        for table in (
+            *estimates("AURC ×10⁴", "aurc", size),
+            *estimates("Accepted accuracy (%)", "accepted_accuracy", size),
+            *estimates("Rejection rate (%)", "rejection_rate", size),
+            *others(size),
+        )
     ]
 
 

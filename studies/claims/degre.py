@@ -96,7 +96,7 @@ def _(studies: Studies) -> Finding:
 
 @CLAIMS.add(
     "E3",
-    "The rejection gate beats re-weighting, and the fixed heuristic",
+    "DEGRE's rejection gate beats re-weighting, and the fixed heuristic",
     "Two ablations, each behind the gate",
     *_STUDIES,
 )
@@ -109,7 +109,7 @@ def _(studies: Studies) -> Finding:
         parts.append(
             Part("The same for the share rejected to halve the errors, in points", below(rejected), digits=1)
         )
-    return f"AURC ×10⁴, the gate against those two. {areas(studies, 'degre', *others)}", parts
+    return f"AURC ×10⁴, `degre` against those two. {areas(studies, 'degre', *others)}", parts
 
 
 @CLAIMS.add(
@@ -129,7 +129,13 @@ def _(studies: Studies) -> Finding:
         for study in _STUDIES
         for own, size in ensembles(studies, study)
     ]
-    ours = by_data(models(studies, *_STUDIES), lambda own: composition(own, "degre", degre.sizes(own)[-1]))
+
+    def both(own: Results) -> str:
+        return " against ".join(
+            composition(own, name, degre.sizes(own)[-1]) for name in ("degre", "baseline")
+        )
+
+    ours = f"DEGRE against Baseline 0. {by_data(models(studies, *_STUDIES), both)}"
     return ours, [
         Part("Chance that two rejected rows differ in kind, less Baseline 0's", above(gaps), scale=1)
     ]

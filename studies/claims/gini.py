@@ -151,7 +151,7 @@ def _(studies: Studies) -> Finding:
     # Networks that share a test set and a seed share calibration rows, so the seed is the unit.
     seeds = max(each.shape[1] for each in misses)
     by_target = np.mean([each for each in misses if each.shape[1] == seeds], axis=0)
-    what = "Coverage less each target, mean over networks, in points, margin 2"
+    what = "Gini's coverage less each target, mean over the networks with 5 seeds, in points, margin 2"
     return ours, [Part(what, within(map(over_seeds, by_target), 0.02))]
 
 
@@ -179,7 +179,7 @@ def _(studies: Studies) -> Finding:
 
 @CLAIMS.add(
     "G7",
-    "A more accurate model has the lower risk-coverage curve",
+    "A more accurate model has the lower risk-coverage curve (judged by its area)",
     "Curves of ResNet-18 to 152 on ImageNet",
     "gini-saved",
 )
