@@ -23,11 +23,8 @@ _TWO_CLASS = {
 
 def warn_of_doubts(policy: Policy) -> None:
     """For a command that quotes the guarantee to someone who may not have seen the fit."""
-    from abstain.goals.certificate import IN_DOUBT
-
-    for note in policy.certificate.notes:
-        if note.startswith(IN_DOUBT):
-            warn(note)
+    for note in policy.certificate._doubts:
+        warn(note)
 
 
 def with_interval(figures: dict[str, Any], name: str) -> str:

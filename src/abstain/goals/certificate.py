@@ -59,6 +59,11 @@ class Certificate(Struct, frozen=True):
         """The certified limit on the risk over all accepted rows: per class or group, the loosest one."""
         return max((promise.limit for promise in self.promises if promise.kind == "risk"), default=None)
 
+    @property
+    def _doubts(self) -> list[str]:
+        """The notes that put the guarantee in doubt."""
+        return [note for note in self.notes if note.startswith(IN_DOUBT)]
+
     def _guarantee(self, by: By | None, per_unit: bool) -> str:
         """The promises in plain words, or a plain statement that there are none."""
         if self.confidence_level is None or not self.promises:

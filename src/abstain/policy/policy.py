@@ -11,7 +11,7 @@ import numpy as np
 from abstain import wording
 from abstain.decisions import Decisions, Reason
 from abstain.errors import InputError, listing
-from abstain.goals.certificate import IN_DOUBT, By, Certificate
+from abstain.goals.certificate import By, Certificate
 from abstain.io.atomic import PathLike, write_atomically
 from abstain.kernels.threads import cached_property
 from abstain.policy import storage
@@ -82,13 +82,9 @@ class Policy:
         """What is promised and under which assumption, or that nothing is."""
         per_unit = self.evidence.per_unit
         text = f"{self.certificate._guarantee(self.by, per_unit)} {self.certificate._assumption(per_unit)}"
-        return (
-            f"{text} Its rows gave reason to doubt that: see the policy's notes." if self._in_doubt else text
-        )
-
-    @property
-    def _in_doubt(self) -> bool:
-        return any(note.startswith(IN_DOUBT) for note in self.certificate.notes)
+        if self.certificate._doubts:
+            text += " Its rows gave reason to doubt that: see the policy's notes."
+        return text
 
     def describe(self) -> str:
         """The policy in plain words, one paragraph a line."""
@@ -137,7 +133,9 @@ class Policy:
         return self.describe()
 
     def __repr__(self) -> str:
-        standing = "IN DOUBT" if self._in_doubt else "certified" if self.certified else "UNCERTIFIED"
+        standing = (
+            "IN DOUBT" if self.certificate._doubts else "certified" if self.certified else "UNCERTIFIED"
+        )
         coverage = wording.percent(self.evidence.breakdown.overall.coverage)
         return f"Policy({standing}: {self.certificate.aim}; score {self.score.label!r}; accepts {coverage})"
 

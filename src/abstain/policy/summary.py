@@ -33,7 +33,7 @@ def policy_summary(
         "by": policy.by,
         "thresholds": policy.thresholds,
         "to_review": certificate.to_review,
-        "doubts": [note.removeprefix(IN_DOUBT) for note in certificate.notes if note.startswith(IN_DOUBT)],
+        "doubts": [note.removeprefix(IN_DOUBT) for note in certificate._doubts],
         "notes": list(certificate.notes),
         "warnings": evidence.breakdown.warnings(),
         "rows": evidence.rows - evidence.ignored_rows,
